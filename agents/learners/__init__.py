@@ -1,0 +1,1 @@
+"""The learning algorithms, their settings, and the files that they leave."""

@@ -1,0 +1,108 @@
+"""What the model-free learners share: the player, its environment and its rewards."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from yahtzee_env import Agent, Rules, State
+from yahtzee_env.engine.actions import keep_count
+from yahtzee_env.engine.compiled import CompiledRules, compile_rules
+from yahtzee_env.engine.encoding import observation_slices
+from yahtzee_env.engine.records import Array
+
+from .config import ModelFreeConfig
+from .networks import Network, predict
+
+
+def observation_size(compiled: CompiledRules, observation: str, players: int) -> int:
+    return list(observation_slices(compiled, observation == "features", players).values())[-1].stop
+
+
+def policy_network(config: ModelFreeConfig, rules: Rules) -> Network:
+    """Its outputs are a logit for each action of the keep encoding, then the position's value."""
+    compiled = compile_rules(rules)
+    inputs = observation_size(compiled, config.observation, config.seats)
+    actions = keep_count(compiled, config.keeps_for(rules)) + rules.turns
+    return Network(inputs, config.width, config.depth, actions + 1)
+
+
+@lru_cache(maxsize=16)
+def logit_columns(compiled: CompiledRules, keeps: str) -> Array:
+    """[rolls, actions] the network output behind each action of the positions encoding.
+
+    A roll allows few of the sets of faces, so picking those out spares most of a softmax.
+    """
+    rolls = len(compiled.lattice.kept)
+    if keeps == "positions":
+        return np.tile(np.arange(compiled.actions), (rolls, 1))
+    boxes = keep_count(compiled, keeps) + np.arange(compiled.rules.turns)
+    return np.hstack([compiled.lattice.kept, np.tile(boxes, (rolls, 1))])
+
+
+class PolicyAgent:
+    """Plays the legal move that its network likes most: one forward pass a move."""
+
+    def __init__(self, network: nn.Module, keeps: str, observation: str, players: int) -> None:
+        self.network, self.keeps, self.observation = network, keeps, observation
+        self.players = players
+
+    def act(self, state: State) -> Array:
+        if self.players not in (1, state.players):
+            raise ValueError(
+                f"This model watches a table of {self.players} players, not {state.players}."
+            )
+        outputs = predict(self.network, state.observe(self.observation, self.players > 1))
+        columns = logit_columns(state.compiled, self.keeps)[state.roll]
+        return np.where(state.mask, np.take_along_axis(outputs, columns, 1), -np.inf).argmax(axis=1)
+
+
+def policy_agent(network: Network, config: ModelFreeConfig, rules: Rules) -> PolicyAgent:
+    return PolicyAgent(network, config.keeps_for(rules), config.observation, config.seats)
+
+
+def env_options(
+    config: ModelFreeConfig, rules: Rules, opponents: Sequence[Agent | None], itself: Agent
+) -> dict[str, Any]:
+    """Arguments for the training environment. An opponent of None is the learner itself."""
+    return {
+        "num_envs": config.envs,
+        "rules": rules,
+        "observation": config.observation,
+        "on_illegal": "raise",
+        "opponents": [itself if agent is None else agent for agent in opponents],
+        "reward": _reward(config),
+        "seat": "random",
+    }
+
+
+def _reward(config: ModelFreeConfig) -> str:
+    if config.reward != "auto":
+        return config.reward
+    return "win" if config.opponents else "score"
+
+
+class RewardShaper:
+    """Turns the environment's rewards into ones of about unit size.
+
+    Every game fills the same number of boxes, so charging a fixed amount for each changes no
+    decision, and it keeps the critic's target near zero on every turn.
+    """
+
+    def __init__(self, config: ModelFreeConfig, rules: Rules) -> None:
+        self._turn_scale = compile_rules(rules).turn_scale
+        self._reward, self._fade = _reward(config), config.score_shaping
+
+    def __call__(self, rewards: Array, points: Array, scored: Array, progress: float) -> Array:
+        """`points` is what each move added to the learner's score; `scored`, if it filled a box."""
+        unit = 2 * self._turn_scale
+        centered = (points - 0.7 * self._turn_scale * scored) / unit
+        if self._reward == "score":
+            return centered
+        if self._reward == "margin":
+            return rewards / unit
+        # One win a game says little to a beginner, so points guide it at first.
+        guidance = max(0.0, 1 - progress / self._fade) if self._fade else 0.0
+        return guidance * centered + (1 - guidance) * 2 * rewards

@@ -1,0 +1,1 @@
+"""Tables compiled from the rules, and the batched kernels that play on them."""

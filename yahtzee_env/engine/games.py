@@ -1,0 +1,99 @@
+"""A batch of games in play, for Python callers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..checks import whole_number
+from ..rules import Rules, limits
+from .actions import as_actions, explain_illegal
+from .compiled import CompiledRules, compile_rules
+from .moves import deal_games, move_games, write_scorecards
+from .positions import Position, read_position
+from .records import CARD, GAME, Array, Board
+from .state import State
+
+
+class Games:
+    def __init__(self, compiled: CompiledRules, count: int, players: int = 1) -> None:
+        count = whole_number("The number of environments", count, 1, limits.MAX_ENVS)
+        players = whole_number("The number of players", players, 1, limits.MAX_PLAYERS)
+        shape = (count, players, compiled.cards)
+        cards = count * players * compiled.cards
+        whole_number("Environments x players x cards", cards, 1, limits.MAX_BATCH_CARDS)
+        self.compiled = compiled
+        self.players = players
+        self.everyone = np.arange(count)
+        self.board = Board(
+            np.zeros(count, GAME), np.zeros(shape, CARD), np.zeros((*shape, compiled.boxes), np.int16)
+        )
+
+    def seed(self, indices: Array, streams: ArrayLike, numbers: ArrayLike = 0) -> None:
+        """Make the next deal in each listed slot that game number of that stream."""
+        self.board.games["stream"][indices] = np.array(streams, np.uint64)
+        self.board.games["number"][indices] = np.asarray(numbers) - 1
+
+    def deal(self, indices: Array) -> None:
+        deal_games(self.compiled.tables, self.board, indices)
+
+    def state(self, indices: Array | None = None) -> State:
+        return State(self.compiled, self.board, self.everyone if indices is None else indices)
+
+    def move(self, indices: Array, actions: ArrayLike) -> Array:
+        """Move in each listed game and return the points gained, or raise and move in none."""
+        actions = as_actions(actions, len(indices))
+        gains = np.empty(len(indices), np.int64)
+        row = move_games(self.compiled.tables, self.board, indices, actions, gains)
+        if row >= 0:
+            raise ValueError(explain_illegal(self.state(indices[row : row + 1]), actions[row]))
+        return gains
+
+    def set_cards(self, indices: Array, position: Position) -> None:
+        """Lay out a position's cards. Without a seat of its own it starts at seat 0."""
+        seat = position.seat or 0
+        self.board.cards[indices] = np.roll(position.cards, seat, axis=0)
+        self.board.entries[indices] = np.roll(position.entries, seat, axis=0)
+        self.board.games["seat"][indices] = seat
+        self.board.games["turn"][indices] = position.turn
+
+    def set_dice(self, indices: Array, position: Position) -> None:
+        self.board.games["rolls_left"][indices] = position.rolls_left
+        if position.roll is not None:
+            self.board.games["roll"][indices] = position.roll
+
+    @property
+    def done(self) -> Array:
+        return self.board.games["done"] != 0
+
+    @property
+    def scores(self) -> Array:
+        """[games, players] by seat."""
+        return self.board.cards["total"].sum(axis=2)
+
+    def blank_scorecards(self) -> Array:
+        lines = len(self.compiled.rules.scorecard_lines)
+        return np.zeros((self.compiled.cards, lines, len(self.everyone)), np.int32)
+
+    def scorecards(self, seats: ArrayLike) -> Array:
+        """[cards, scorecard lines, games] of one seat in each game; zeros for seat -1."""
+        lines = self.blank_scorecards()
+        seats = np.broadcast_to(seats, self.everyone.shape).astype(np.int64)
+        write_scorecards(self.compiled.tables, self.board, seats, lines)
+        return lines
+
+
+def win_shares(scores: Array) -> Array:
+    """[..., players] 1 for the highest total, shared equally in a tie, and 0 for the others."""
+    best = scores == scores.max(axis=-1, keepdims=True)
+    return best / best.sum(axis=-1, keepdims=True)
+
+
+def position_state(rules: str | Rules, options: Mapping[str, Any]) -> State:
+    """The solitaire position that `reset(options=...)` would set up."""
+    games = Games(compile_rules(rules), 1)
+    position = read_position(games.compiled, 1, options)
+    games.set_cards(games.everyone, position)
+    games.set_dice(games.everyone, position)
+    return games.state()

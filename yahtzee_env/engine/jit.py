@@ -1,0 +1,102 @@
+"""How kernels are compiled and cached.
+
+Kernels are serial and release the GIL: threads give them more cores, and forking stays safe.
+They allocate nothing, so they are compiled without reference counting.
+"""
+
+import hashlib
+import inspect
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from ..files import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into the kernels that call it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache it on disk where that is possible."""
+    folder = _cache_for(Path(inspect.getfile(function)).parent)
+    config: Any = numba.config
+    usual, config.CACHE_DIR = config.CACHE_DIR, folder
+    try:
+        compiled = numba.njit(cache=bool(folder), no_cfunc_wrapper=True, **_OPTIONS)(function)
+    finally:
+        config.CACHE_DIR = usual
+    if folder:
+        _ignore_cache_faults(compiled)
+    return cast(Function, compiled)
+
+
+@cache
+def _cache_for(package: Path) -> str:
+    """A writable folder named after all source that the package's kernels can call, or "".
+
+    numba notices edits only in a kernel's own file, and would otherwise run stale machine code.
+    """
+    engine = Path(__file__).parent
+    sources = {engine.parent / "rules" / "limits.py", *engine.glob("*.py"), *package.glob("*.py")}
+    digest = hashlib.sha256(numba.__version__.encode())
+    for source in sorted(sources):
+        digest.update(source.read_bytes())
+    folder = cache_folder() / "kernels" / digest.hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return ""
+    return str(folder)
+
+
+def _ignore_cache_faults(compiled: Any) -> None:
+    """A damaged cache or a full disk costs a compile. Left to numba, either would be fatal."""
+    store = compiled._cache
+
+    def guarded(access: Callable[..., Any]) -> Callable[..., Any]:
+        def attempt(*arguments: Any) -> Any:
+            try:
+                return access(*arguments)
+            except OSError:
+                return None
+            except Exception:
+                return store.flush()
+
+        return attempt
+
+    store.load_overload = guarded(store.load_overload)
+    store.save_overload = guarded(store.save_overload)
+
+
+def on_first_compile(announce: Callable[[], None]) -> None:
+    """Call `announce` once, if and when a kernel has to be compiled."""
+    pending = [announce]
+
+    class Listener(event.Listener):
+        def on_start(self, started: Any) -> None:
+            if pending:
+                pending.pop()()
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
+
+
+def available_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1

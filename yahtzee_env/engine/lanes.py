@@ -1,0 +1,166 @@
+"""Short vectors for kernels.
+
+The hot loops here are too short or too irregular for the auto-vectorizer, so they use LLVM's
+portable vector type, which becomes AVX-512, AVX2, SSE or NEON as the processor allows.
+A vector of float64 has one lane a game; narrower types have one lane a box or feature.
+Offsets count items in a C-contiguous array, whatever its shape, and are not checked.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+GAME_LANES = 8
+BOX_LANES = 32
+
+_I32 = ir.IntType(32)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.count = GAME_LANES if dtype == types.float64 else BOX_LANES
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        item = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(item, lanes.count))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = context.get_value_type(_Lanes(array_type.dtype))
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
+    """Lanes as they are; a scalar repeated in every lane."""
+    if kind == lanes:
+        return value
+    blank = ir.Constant(context.get_value_type(lanes), None)
+    first = builder.insert_element(blank, context.cast(builder, value, kind, lanes.dtype), _I32(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_I32, lanes.count), None))
+
+
+def _flags(builder: Any, bits: Any, count: int) -> Any:
+    narrow = builder.trunc(bits, ir.IntType(count))
+    return builder.bitcast(narrow, ir.VectorType(ir.IntType(1), count))
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    """The lanes that start at `offset`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=1)
+
+    return _Lanes(array.dtype)(array, types.int64), build
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Write all lanes at `offset`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=1)
+
+    return types.void(array, types.int64, _Lanes(array.dtype)), build
+
+
+@intrinsic
+def put(typing: Any, array: Any, offset: Any, lanes: Any, count: Any) -> Any:
+    """Write the first `count` lanes (at most all) at `offset`, and return the offset after them."""
+    kind = _Lanes(array.dtype)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array_value, start, vector, written = values
+        one = ir.IntType(64)(1)
+        wanted = _flags(builder, builder.sub(builder.shl(one, written), one), kind.count)
+        arguments = [vector, _address(context, builder, array, array_value, start), _I32(1), wanted]
+        item = f"{'f' if kind.dtype in types.real_domain else 'i'}{kind.dtype.bitwidth}"
+        shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        name = f"llvm.masked.store.v{kind.count}{item}.p0"
+        builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+        return builder.add(start, written)
+
+    return types.int64(array, types.int64, kind, types.int64), build
+
+
+@intrinsic
+def put_one(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write one item at `offset`, and return the offset after it."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        item = context.cast(builder, values[2], value, array.dtype)
+        builder.store(item, builder.gep(data, [values[1]]))
+        return builder.add(values[1], values[1].type(1))
+
+    return types.int64(array, types.int64, value), build
+
+
+@intrinsic
+def where(typing: Any, bits: Any, value: Any) -> Any:
+    """`value` (lanes or a scalar) in each lane whose bit is set, and zero in the others."""
+    lanes = value if isinstance(value, _Lanes) else _Lanes(value)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _as_lanes(context, builder, values[1], value, lanes)
+        zeros = ir.Constant(vector.type, None)
+        return builder.select(_flags(builder, values[0], lanes.count), vector, zeros)
+
+    return lanes(types.int64, value), build
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, half = values[0], lanes.count // 2
+        while half:
+            halves = [
+                ir.Constant(ir.VectorType(_I32, half), list(range(start, start + half)))
+                for start in (0, half)
+            ]
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, h) for h in halves))
+            half //= 2
+        return builder.extract_element(vector, _I32(0))
+
+    return lanes.dtype(lanes), build
+
+
+def _lanewise(instruction: Any) -> Any:
+    """An operation on float lanes, and lanes or a scalar."""
+
+    @intrinsic
+    def operation(typing: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            other = _as_lanes(context, builder, values[1], right, left)
+            return instruction(builder, values[0], other)
+
+        return left(left, right), build
+
+    return operation
+
+
+def _overload(symbol: Any, operation: Any) -> None:
+    @overload(symbol, jit_options={"forceinline": True})
+    def for_lanes(left: Any, right: Any) -> Any:
+        def apply(left: Any, right: Any) -> Any:
+            return operation(left, right)
+
+        return apply if isinstance(left, _Lanes) else None
+
+
+larger = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_overload(operator.add, _lanewise(lambda builder, a, b: builder.fadd(a, b)))
+_overload(operator.mul, _lanewise(lambda builder, a, b: builder.fmul(a, b)))

@@ -1,0 +1,158 @@
+"""An environment's whole step as one compiled call: check, move, reset, observe."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .encoding import Encoder, observe, write_mask
+from .jit import inline, kernel
+from .moves import deal, finish, from_faces, is_legal, move, score_of, write_scorecard
+from .records import Array, Board, Tables
+
+NEXT_STEP, SAME_STEP, DISABLED = range(3)
+
+
+class Settings(NamedTuple):
+    faces: bool  # the keep encoding
+    strict: bool  # whether an illegal move is an error rather than a forfeit
+    autoreset: int
+
+
+class View(NamedTuple):
+    """What the learner sees of each game."""
+
+    observations: Array
+    masks: Array
+    scores: Array
+
+
+class Results(NamedTuple):
+    rewards: Array
+    terminated: Array
+    illegal: Array
+    scorecards: Array  # [cards, lines, games], filled where terminated
+
+
+@inline
+def _legal_move(tables: Tables, board: Board, index: int, faces: bool, action: int) -> int:
+    """An action inside the space in the positions encoding, or -1 if it is illegal."""
+    if faces:
+        action = from_faces(tables, board.games[index].roll, action)
+    return action if is_legal(tables, board, index, action) else -1
+
+
+@inline
+def _in_space(tables: Tables, faces: bool, action: int) -> bool:
+    spec = tables.spec[0]
+    return 0 <= action < (spec.first_roll if faces else spec.patterns) + spec.turns
+
+
+@inline
+def _first_refused(tables: Tables, board: Board, settings: Settings, actions: Array) -> int:
+    for index in range(len(actions)):
+        action = actions[index]
+        if board.games[index].done:
+            if settings.autoreset == DISABLED:
+                return index
+        elif not _in_space(tables, settings.faces, action) or (
+            settings.strict and _legal_move(tables, board, index, settings.faces, action) < 0
+        ):
+            return index
+    return -1
+
+
+@inline
+def _play(tables: Tables, board: Board, index: int, faces: bool, action: int, out: Results) -> None:
+    action = _legal_move(tables, board, index, faces, action)
+    if action < 0:
+        out.illegal[index] = True
+        finish(board, index)
+    else:
+        out.rewards[index] = move(tables, board, index, action)
+
+
+@kernel
+def play_moves(
+    tables: Tables, board: Board, settings: Settings, actions: Array, out: Results
+) -> int:
+    """Move in every unfinished game and return -1, or move in none and return a refused game."""
+    refused = _first_refused(tables, board, settings, actions)
+    for index in range(len(actions) if refused < 0 else 0):
+        if not board.games[index].done:
+            _play(tables, board, index, settings.faces, actions[index], out)
+    return refused
+
+
+@inline
+def _look(
+    tables: Tables, encoder: Encoder, board: Board, index: int, faces: bool, view: View
+) -> None:
+    observe(tables, encoder, board, index, 0, view.observations)
+    write_mask(tables, board, index, faces, view.masks)
+    view.scores[index] = score_of(board, index, 0)
+
+
+@kernel
+def step_solitaire(
+    tables: Tables,
+    encoder: Encoder,
+    board: Board,
+    settings: Settings,
+    actions: Array,
+    out: Results,
+    view: View,
+    final: View,
+) -> int:
+    """`play_moves`, then reset and observe. `final` is written where SAME_STEP resets a game."""
+    refused = _first_refused(tables, board, settings, actions)
+    if refused >= 0:
+        return refused
+    for slot in range(len(actions)):
+        index = np.uint64(slot)
+        game = board.games[index]
+        restart = game.done != 0
+        if not restart:
+            _play(tables, board, index, settings.faces, actions[index], out)
+            if game.done:
+                out.terminated[index] = True
+                write_scorecard(tables, board, index, 0, out.scorecards)
+                restart = settings.autoreset == SAME_STEP
+                if restart:
+                    _look(tables, encoder, board, index, settings.faces, final)
+        if restart:
+            deal(tables, board, index)
+    for slot in range(len(actions)):
+        _look(tables, encoder, board, np.uint64(slot), settings.faces, view)
+    return -1
+
+
+@kernel
+def step_one(
+    spec: Array,
+    rolls: Array,
+    kept: Array,
+    children: Array,
+    layout: Array,
+    rows: Array,
+    games: Array,
+    cards: Array,
+    entries: Array,
+    observation: Array,
+    mask: Array,
+    faces: bool,
+    action: int,
+) -> tuple[float, int, bool]:
+    """A lone game's legal move: its reward, score and end. Any other gives reward -1, unplayed.
+
+    The arrays come unpacked because numba takes longer to identify a named tuple than to play.
+    """
+    tables, board = Tables(spec, rolls, kept, children), Board(games, cards, entries)
+    if games[0].done or not _in_space(tables, faces, action):
+        return -1.0, 0, False
+    action = _legal_move(tables, board, 0, faces, action)
+    if action < 0:
+        return -1.0, 0, False
+    gain = move(tables, board, 0, action)
+    observe(tables, Encoder(layout, rows), board, 0, 0, observation)
+    write_mask(tables, board, 0, faces, mask)
+    return float(gain), score_of(board, 0, 0), games[0].done != 0

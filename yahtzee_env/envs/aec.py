@@ -1,0 +1,140 @@
+"""The PettingZoo environment, in which the caller plays every seat."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from ..engine.actions import action_name
+from ..engine.dice import stream_of
+from ..engine.games import win_shares
+from ..engine.positions import read_position
+from ..engine.records import Array
+from ..engine.state import State
+from ..engine.stepping import play_moves
+from ..rules import Rules
+from .batch import check_seed
+from .rendering import RENDER_METADATA, check_render_mode, render
+from .seating import ResetNeeded, Seating
+from .single import read_action
+
+
+class YahtzeeAECEnv(AECEnv):
+    """`players` seats, named `player_0` and so on. Other arguments are as in `YahtzeeEnv`.
+
+    A player keeps the move until it scores. Each observation shows every card, its own first.
+    A forfeit ends the game for all; under `reward="win"` the best of the others wins.
+    """
+
+    metadata = RENDER_METADATA | {"name": "yahtzee_v0", "is_parallelizable": False}
+
+    def __init__(
+        self,
+        players: int = 2,
+        rules: str | Rules = "classic",
+        keeps: str = "positions",
+        observation: str = "features",
+        on_illegal: str = "forfeit",
+        reward: str = "score",
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.render_mode = check_render_mode(render_mode)
+        self._table = table = Seating(1, players, rules, keeps, observation, on_illegal, reward)
+        self.rules = table.rules
+        self.observation_slices = table.slices
+        self.possible_agents = [f"player_{seat}" for seat in range(players)]
+        self.action_spaces = {name: spaces.Discrete(table.actions) for name in self.possible_agents}
+        self.observation_spaces = {
+            name: spaces.Dict(
+                observation=table.observation_space(),
+                action_mask=spaces.Box(0, 1, (table.actions,), np.int8),
+            )
+            for name in self.possible_agents
+        }
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    @property
+    def game_state(self) -> State:
+        """What `Agent.act` takes. PettingZoo reserves the name `state` for a method."""
+        self._table.require_started()
+        return self._table.games.state()
+
+    def action_name(self, action: int) -> str:
+        return action_name(self.game_state, read_action(action), self._table.keeps)
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        table, games = self._table, self._table.games
+        # PettingZoo's own API test passes this meaningless option.
+        options = {key: value for key, value in (options or {}).items() if key != "options"}
+        position = read_position(table.compiled, games.players, options) if options else None
+        if seed is None and not table.started:
+            seed = int(np.random.default_rng().integers(2**63))
+        if seed is not None:
+            games.seed(games.everyone, stream_of(check_seed(seed), "environment"))
+        games.deal(games.everyone)
+        if position:
+            games.set_cards(games.everyone, position)
+            games.set_dice(games.everyone, position)
+        table.started = True
+        self.agents = list(self.possible_agents)
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.truncations = dict.fromkeys(self.agents, False)
+        self._report(forfeiter=None)
+
+    def observe(self, agent: str) -> dict[str, Array]:
+        seat, games = self.possible_agents.index(agent), self._table.games
+        view = self._table.view(np.array([seat], np.int64))
+        if seat != games.board.games["seat"][0] or games.done[0]:
+            view.masks[:] = 0
+        return {"observation": view.observations[0], "action_mask": view.masks[0]}
+
+    def step(self, action: Any) -> None:
+        table, games = self._table, self._table.games
+        table.require_started()
+        if not self.agents:
+            raise ResetNeeded("The game is over. Call reset() before the next step.")
+        mover = self.agent_selection
+        if self.terminations[mover]:
+            self._was_dead_step(action)
+            return
+        actions = np.array([read_action(action)], np.int64)
+        results, before = table.blank_results(), table.standings()
+        if play_moves(table.compiled.tables, games.board, table.settings, actions, results) >= 0:
+            raise table.refusal(0, actions[0])
+        rewards = (table.standings() - before)[0]
+        if results.illegal[0]:
+            table.warn_of_forfeit()
+            if table.reward == "win":
+                rewards = win_shares(np.where(np.array(self.agents) == mover, -1, games.scores[0]))
+        self.rewards = dict(zip(self.agents, rewards.tolist(), strict=True))
+        self._cumulative_rewards[mover] = 0.0
+        self._accumulate_rewards()
+        self._report(forfeiter=mover if results.illegal[0] else None)
+
+    def render(self) -> Any:
+        return render(self.game_state, self.render_mode)
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _report(self, forfeiter: str | None) -> None:
+        games = self._table.games
+        done = bool(games.done[0])
+        self.agent_selection = self.agents[games.board.games["seat"][0]]
+        self.terminations = dict.fromkeys(self.agents, done)
+        self.infos: dict[str, dict[str, Any]] = {}
+        for seat, name in enumerate(self.agents):
+            self.infos[name] = {"score": int(games.scores[0, seat])}
+            if done:
+                scorecard = self._table.scorecard(games.scorecards(seat)[:, :, 0].tolist())
+                self.infos[name] |= {"scorecard": scorecard, "illegal_action": name == forfeiter}
+        if self.render_mode == "human":
+            self.render()

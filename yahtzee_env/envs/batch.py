@@ -1,0 +1,132 @@
+"""One learner in each of a batch of games, with any opponents played for it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..checks import whole_number
+from ..engine.dice import stream_of
+from ..engine.positions import read_position
+from ..engine.records import Array
+from ..engine.state import Agent
+from ..engine.stepping import SAME_STEP, Results, View, play_moves, step_solitaire
+from ..rules import limits
+from .seating import Seating
+
+
+def check_seed(seed: object) -> int:
+    return whole_number("A seed", seed, 0, limits.MAX_SEED)
+
+
+class LearnerBatch(Seating):
+    def __init__(
+        self, count: int, opponents: Sequence[Agent], seat: int | str, **options: Any
+    ) -> None:
+        if not isinstance(opponents, list | tuple) or not all(
+            callable(getattr(opponent, "act", None)) for opponent in opponents
+        ):
+            raise ValueError(
+                f"opponents must be a list of agents with an act(state) method, not {opponents!r}. "
+                "yahtzee_agents.load_agent makes one from a name."
+            )
+        super().__init__(count, 1 + len(opponents), **options)
+        self.opponents = list(opponents)
+        self._seat = None
+        if seat != "random":
+            self._seat = whole_number('seat, unless "random",', seat, 0, len(opponents))
+        self.seats = np.zeros(self.count, np.int64)
+
+    def reset(
+        self, indices: Array, seeds: Sequence[int | None], options: Mapping[str, Any] | None
+    ) -> View:
+        """Deal new games. One without a seed is the next of its stream."""
+        games = self.games
+        position = read_position(self.compiled, games.players, options) if options else None
+        if position and None not in (position.seat, self._seat) and position.seat != self._seat:
+            raise ValueError(
+                f"These cards put the learner in seat {position.seat}, not in seat {self._seat}."
+            )
+        with self._undone_on_error():
+            seeded = [row for row, seed in enumerate(seeds) if seed is not None]
+            if seeded:
+                streams = [stream_of(check_seed(seeds[row]), "environment") for row in seeded]
+                games.seed(indices[seeded], streams)
+            self._deal(indices)
+            if position:
+                games.set_cards(indices, position)
+                if position.seat is not None:
+                    self.seats[indices] = position.seat
+            self._play_opponents()
+            if position:
+                games.set_dice(indices, position)
+        self.started = True
+        return self.view(self.seats)
+
+    def step(self, actions: Array) -> tuple[Results, View, View]:
+        """The moves' results, the view after them, and the view before any SAME_STEP reset."""
+        self.require_started()
+        results = self.blank_results()
+        if self.opponents:
+            with self._undone_on_error():
+                view, final = self._step_with_opponents(actions, results)
+        else:
+            view = self.blank_view()
+            final = self.blank_view() if self.settings.autoreset == SAME_STEP else view
+            engine = self.compiled.tables, self.encoder, self.games.board, self.settings
+            refused = step_solitaire(*engine, actions, results, view, final)
+            if refused >= 0:
+                raise self.refusal(refused, actions[refused])
+        if np.count_nonzero(results.illegal):
+            self.warn_of_forfeit()
+        return results, view, final
+
+    def _step_with_opponents(self, actions: Array, results: Results) -> tuple[View, View]:
+        games = self.games
+        was_done, before = games.done, self.standings()
+        refused = play_moves(self.compiled.tables, games.board, self.settings, actions, results)
+        if refused >= 0:
+            raise self.refusal(refused, actions[refused])
+        self._play_opponents()
+        change = (self.standings() - before)[games.everyone, self.seats]
+        results.rewards[:] = np.where(results.illegal, 0, change)
+        results.terminated[:] = games.done & ~was_done
+        results.scorecards[:] = games.scorecards(np.where(results.terminated, self.seats, -1))
+        view = final = self.view(self.seats)
+        restart = results.terminated if self.settings.autoreset == SAME_STEP else was_done
+        if restart.any():
+            self._deal(np.flatnonzero(restart))
+            self._play_opponents()
+            view = self.view(self.seats)
+        return view, final
+
+    def _deal(self, indices: Array) -> None:
+        self.games.deal(indices)
+        if self._seat is None:
+            self.seats[indices] = self.games.board.games["tag"][indices] % self.games.players
+        else:
+            self.seats[indices] = self._seat
+
+    def _play_opponents(self) -> None:
+        """Play until it is the learner's move in every game. Opponents follow it in list order."""
+        games = self.games
+        for seats_on, opponent in enumerate(self.opponents, start=1):
+            theirs = (self.seats + seats_on) % games.players
+            while len(due := np.flatnonzero((games.board.games["seat"] == theirs) & ~games.done)):
+                actions = opponent.act(games.state(due))
+                try:
+                    games.move(due, actions)
+                except ValueError as error:
+                    raise ValueError(f"Opponent {seats_on}: {error}") from None
+
+    @contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        arrays = (*self.games.board, self.seats)
+        saved = [array.view(np.uint8).copy() for array in arrays]
+        try:
+            yield
+        except BaseException:
+            for array, content in zip(arrays, saved, strict=True):
+                array.view(np.uint8)[:] = content
+            raise

@@ -1,0 +1,126 @@
+"""What every environment shares: its options, spaces, rewards and the infos that it reports."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from gymnasium import error, spaces
+
+from ..checks import one_of
+from ..engine.actions import explain_illegal, keep_count
+from ..engine.compiled import compile_rules
+from ..engine.encoding import build_encoder, observation_slices, observe_games, write_masks
+from ..engine.games import Games, win_shares
+from ..engine.records import Array
+from ..engine.state import OBSERVATIONS
+from ..engine.stepping import DISABLED, Results, Settings, View
+from ..rules import Rules
+
+REWARDS = ("score", "margin", "win")
+
+
+class ResetNeeded(error.ResetNeeded, RuntimeError, ValueError):
+    """A step before the first reset or after the end."""
+
+
+class Seating:
+    """A batch of games, and how players see them and are paid."""
+
+    def __init__(
+        self,
+        count: int,
+        players: int,
+        rules: str | Rules,
+        keeps: str,
+        observation: str,
+        on_illegal: str,
+        reward: str,
+        autoreset: int = DISABLED,
+    ) -> None:
+        self.compiled = compile_rules(rules)
+        self.rules = self.compiled.rules
+        self.keeps = keeps
+        self.actions = keep_count(self.compiled, keeps) + self.rules.turns
+        features = one_of("observation", observation, OBSERVATIONS) == "features"
+        strict = one_of("on_illegal mode", on_illegal, ("forfeit", "raise")) == "raise"
+        self.reward = one_of("reward", reward, REWARDS)
+        self.games = Games(self.compiled, count, players)
+        if players == 1 and reward != "score":
+            raise ValueError(f"reward={reward!r} needs opponents. Solitaire pays the score.")
+        self.settings = Settings(keeps == "faces", strict, autoreset)
+        self.encoder = build_encoder(self.compiled, features, players)
+        self.slices = observation_slices(self.compiled, features, players)
+        self.size = int(self.encoder.layout["size"][0])
+        self.count = len(self.games.everyone)
+        self.started = False
+        self._warned = False
+
+    def observation_space(self) -> spaces.Box:
+        return spaces.Box(-1, 1, (self.size,), np.float32)
+
+    def require_started(self) -> None:
+        if not self.started:
+            raise ResetNeeded("Call reset() first: no game has been dealt.")
+
+    def blank_view(self) -> View:
+        return View(
+            np.empty((self.count, self.size), np.float32),
+            np.empty((self.count, self.actions), np.int8),
+            np.empty(self.count, np.int64),
+        )
+
+    def blank_results(self) -> Results:
+        flags = np.zeros((2, self.count), bool)
+        return Results(np.zeros(self.count), flags[0], flags[1], self.games.blank_scorecards())
+
+    def masks(self) -> Array:
+        self.require_started()
+        masks = np.empty((self.count, self.actions), np.int8)
+        write_masks(self.compiled.tables, self.games.board, self.settings.faces, masks)
+        return masks
+
+    def view(self, seats: Array) -> View:
+        observations = np.empty((self.count, self.size), np.float32)
+        observe_games(self.compiled.tables, self.encoder, self.games.board, seats, observations)
+        return View(observations, self.masks(), self.games.scores[self.games.everyone, seats])
+
+    def standings(self) -> Array:
+        """[games, players] the sum of each seat's rewards so far."""
+        scores = self.games.scores
+        if self.reward == "win":
+            return win_shares(scores) * self.games.done[:, None]
+        if self.reward == "margin":
+            second, first = np.sort(scores)[:, -2:].T[:, :, None]
+            scores = scores - np.where(scores == first, second, first)
+        return scores.astype(float)
+
+    def refusal(self, index: int, action: int) -> Exception:
+        """Why a kernel refused an action."""
+        where = f"Environment {index}: " if self.count > 1 else ""
+        if self.games.done[index]:
+            return ResetNeeded(f"{where}The game is over. Call reset() before the next step.")
+        state = self.games.state(np.array([index]))
+        return ValueError(where + explain_illegal(state, action, self.keeps))
+
+    def warn_of_forfeit(self) -> None:
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                "An illegal move forfeited a game. Choose among the actions in the mask: "
+                'info["action_mask"] or action_masks(). on_illegal="raise" names the move.',
+                stacklevel=4,
+            )
+
+    def scorecard(self, lines: Any, present: Array | None = None) -> dict[str, Any]:
+        """Name `lines` [cards, lines, ...]. `present` adds a vector info's `_key` companions."""
+
+        def named(values: dict[str, Any]) -> dict[str, Any]:
+            if present is None:
+                return values
+            return values | {"_" + name: present for name in values}
+
+        cards = [dict(zip(self.rules.scorecard_lines, card, strict=True)) for card in lines]
+        if len(cards) == 1:
+            return named(cards[0])
+        numbered = {f"card_{number}": named(card) for number, card in enumerate(cards, start=1)}
+        return named(numbered | {"total": sum(card["total"] for card in cards)})

@@ -1,0 +1,1 @@
+"""The turn planner, and the exact solver built on it."""

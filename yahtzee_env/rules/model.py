@@ -1,0 +1,326 @@
+"""What a set of rules consists of."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from ..checks import one_of, whole_number
+from . import limits
+
+
+@dataclass(frozen=True)
+class Face:
+    """One side of a die. Number 0 shows none: it adds nothing to a sum and matches no number."""
+
+    number: int = 0
+    color: str | None = None
+
+    def __post_init__(self) -> None:
+        whole_number("A face's number", self.number, 0, 99)
+        if self.color is not None:
+            _check_name("color", self.color)
+
+    def __str__(self) -> str:
+        if self.color is None:
+            return str(self.number)
+        return f"{self.number}-{self.color}" if self.number else self.color
+
+
+class Roll(tuple[int, ...]):
+    """The dice as a box sees them: a tuple of the numbers shown, ascending."""
+
+    faces: tuple[Face, ...]
+
+    def __new__(cls, faces: Iterable[Face]) -> Roll:
+        faces = tuple(faces)
+        roll = super().__new__(cls, sorted(face.number for face in faces if face.number))
+        roll.faces = faces
+        return roll
+
+    @cached_property
+    def groups(self) -> tuple[int, ...]:
+        """How many dice share each number, largest group first: (3, 2) is a full house."""
+        return _group_sizes(self)
+
+    @cached_property
+    def color_groups(self) -> tuple[int, ...]:
+        """How many dice share each color, largest group first."""
+        return _group_sizes(face.color for face in self.faces if face.color)
+
+    @property
+    def all_alike(self) -> bool:
+        return self.groups[0] == len(self.faces)
+
+    @property
+    def longest_run(self) -> int:
+        """The length of the longest run of consecutive numbers."""
+        starts = Counter(number - rank for rank, number in enumerate(sorted(set(self))))
+        return max(starts.values(), default=0)
+
+
+@dataclass(frozen=True)
+class Box:
+    """A box on the card. `score` gives its points for a roll.
+
+    `face` marks the upper box of that number, where a joker must go first. `joker_points` is what
+    the box pays a joker, where that differs from `score`.
+    """
+
+    name: str
+    score: Callable[[Roll], int]
+    face: int | None = None
+    joker_points: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_name("box", self.name)
+        if not callable(self.score):
+            raise ValueError(f"Box {self.name!r} needs a function of the dice, not {self.score!r}.")
+        if self.face is not None:
+            whole_number(f"The face of box {self.name!r}", self.face, 1, 99)
+        if self.joker_points is not None:
+            whole_number(f"joker_points of {self.name!r}", self.joker_points, 0, limits.MAX_POINTS)
+
+
+@dataclass(frozen=True)
+class Bonus:
+    """`points` more, once the named boxes of one card total `threshold`."""
+
+    name: str
+    boxes: Sequence[str]
+    threshold: int
+    points: int
+
+    def __post_init__(self) -> None:
+        _check_name("bonus", self.name)
+        _freeze(self, "boxes", str, limits.MAX_BOXES)
+        _check_distinct(f"box of bonus {self.name!r}", self.boxes)
+        whole_number(f"The threshold of bonus {self.name!r}", self.threshold, 1, limits.MAX_POINTS)
+        whole_number(f"The points of bonus {self.name!r}", self.points, 0, limits.MAX_POINTS)
+
+
+@dataclass(frozen=True)
+class Joker:
+    """What all dice alike mean once `box` is filled.
+
+    They earn `bonus` while the box holds points. They are a joker then, and with `after_zero` also
+    while it holds zero. `forced` sends a joker to its upper box, or else to a lower box.
+    """
+
+    box: str = "yahtzee"
+    bonus: int = 100
+    forced: bool = True
+    after_zero: bool = False
+
+    def __post_init__(self) -> None:
+        whole_number("The joker's bonus", self.bonus, 0, limits.MAX_POINTS)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rules:
+    """A dice game. Vary a preset with `dataclasses.replace`.
+
+    `dice` is a count of like dice with `faces` sides numbered from 1, or each die's list of `Face`.
+    `rolls` counts a turn's rolls, the first included. Each entry of `multipliers` is one card.
+    Rules that play alike are equal, whatever their names.
+    """
+
+    name: str
+    boxes: Sequence[Box]
+    bonuses: Sequence[Bonus] = ()
+    joker: Joker | None = None
+    dice: int | Sequence[Sequence[Face]] = 5
+    faces: int = 6
+    rolls: int = 3
+    multipliers: Sequence[int] = (1,)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
+            raise ValueError(f"Rules need a printable name, not {self.name!r}.")
+        _freeze(self, "boxes", Box, limits.MAX_BOXES)
+        _freeze(self, "bonuses", Bonus, limits.MAX_BONUSES, fewest=0)
+        _freeze(self, "multipliers", int, limits.MAX_CARDS)
+        for multiplier in self.multipliers:
+            whole_number("A card's multiplier", multiplier, 1, limits.MAX_MULTIPLIER)
+        whole_number("rolls", self.rolls, 1, limits.MAX_ROLLS)
+        self._check_dice()
+        if self.joker is not None:
+            if not isinstance(self.joker, Joker):
+                raise ValueError(f"joker must be a Joker or None, not {self.joker!r}.")
+            one_of("joker box", self.joker.box, self.box_names)
+        for bonus in self.bonuses:
+            for name in bonus.boxes:
+                one_of(f"box in bonus {bonus.name!r}:", name, self.box_names)
+        _check_distinct("line of the scorecard", self.scorecard_lines)
+        _check_distinct("upper box's face", [box.face for box in self.boxes if box.face])
+
+    def _check_dice(self) -> None:
+        if isinstance(self.dice, list | tuple):
+            _freeze(self, "dice", list | tuple, limits.MAX_DICE)
+            dice = tuple(tuple(die) for die in self.dice)
+            if not all(isinstance(face, Face) for die in dice for face in die):
+                raise ValueError("Each die must be a list of Face objects.")
+            if len({len(die) for die in dice}) > 1:
+                raise ValueError("All dice must have the same number of faces.")
+            object.__setattr__(self, "dice", dice)
+            object.__setattr__(self, "faces", len(dice[0]))
+        else:
+            whole_number("dice", self.dice, 1, limits.MAX_DICE)
+        whole_number("faces", self.faces, 2, limits.MAX_FACES)
+        if self.kept_sets > limits.MAX_KEPT_SETS:
+            raise ValueError(
+                f"These dice can be kept in {self.kept_sets:,} ways, and the limit is "
+                f"{limits.MAX_KEPT_SETS:,}. Use fewer dice or faces."
+            )
+
+    @cached_property
+    def die_faces(self) -> tuple[tuple[Face, ...], ...]:
+        """Each die's faces, by ascending number."""
+        if isinstance(self.dice, Sequence):
+            return tuple(
+                tuple(sorted(die, key=lambda face: (face.number, face.color or "")))
+                for die in self.dice
+            )
+        return (tuple(Face(number + 1) for number in range(self.faces)),) * self.dice
+
+    @property
+    def interchangeable(self) -> bool:
+        """Whether the dice are all alike, so that their order means nothing."""
+        return len(set(self.die_faces)) == 1
+
+    @property
+    def kept_sets(self) -> int:
+        """How many different sets of dice, from none to all, can lie on the table."""
+        dice = len(self.die_faces)
+        if self.interchangeable:
+            return math.comb(self.faces + dice, dice)
+        return (self.faces + 1) ** dice
+
+    @cached_property
+    def box_names(self) -> tuple[str, ...]:
+        return tuple(box.name for box in self.boxes)
+
+    @property
+    def turns(self) -> int:
+        return len(self.boxes) * len(self.multipliers)
+
+    @cached_property
+    def scorecard_lines(self) -> tuple[str, ...]:
+        """A card's boxes, then its subtotals and bonuses, then its total."""
+        sections = [f"{bonus.name}_{line}" for bonus in self.bonuses for line in ("total", "bonus")]
+        return (*self.box_names, *sections, "lower_total", "yahtzee_bonus", "total")
+
+    @cached_property
+    def all_rolls(self) -> tuple[Roll, ...]:
+        """Every distinct roll, in the order that the engine numbers them."""
+        if self.interchangeable:
+            dice = len(self.die_faces)
+            return tuple(map(Roll, itertools.combinations_with_replacement(self.die_faces[0], dice)))
+        return tuple(map(Roll, itertools.product(*self.die_faces)))
+
+    @cached_property
+    def points(self) -> tuple[tuple[int, ...], ...]:
+        """[boxes, rolls]: the only place where the boxes' functions are called."""
+        return tuple(tuple(_points(box, roll) for roll in self.all_rolls) for box in self.boxes)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of everything that affects play."""
+        described = self.to_dict() | {"name": None}
+        return hashlib.sha256(json.dumps(described, default=int).encode()).hexdigest()[:24]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rules as plain data, with each box's function written out as a table."""
+        return {
+            "name": self.name,
+            "boxes": [
+                {"name": box.name, "face": box.face, "joker_points": box.joker_points, "points": row}
+                for box, row in zip(self.boxes, self.points, strict=True)
+            ],
+            "bonuses": [asdict(bonus) for bonus in self.bonuses],
+            "joker": asdict(self.joker) if self.joker else None,
+            "dice": [[[face.number, face.color] for face in die] for die in self.die_faces],
+            "rolls": self.rolls,
+            "multipliers": list(self.multipliers),
+        }
+
+    @staticmethod
+    def from_dict(data: dict[str, Any]) -> Rules:
+        """The inverse of `to_dict`. It runs none of the code that first defined the rules."""
+        dice = [[Face(*face) for face in die] for die in data["dice"]]
+        rolls = Rules("dice", [Box("sum", sum)], dice=dice).all_rolls
+
+        def lookup(points: Sequence[int]) -> Callable[[Roll], int]:
+            table = {roll.faces: value for roll, value in zip(rolls, points, strict=True)}
+            return lambda roll: table[roll.faces]
+
+        return Rules(
+            name=data["name"],
+            boxes=[
+                Box(box["name"], lookup(box["points"]), box["face"], box["joker_points"])
+                for box in data["boxes"]
+            ],
+            bonuses=[Bonus(**bonus) for bonus in data["bonuses"]],
+            joker=Joker(**data["joker"]) if data["joker"] else None,
+            dice=dice,
+            rolls=data["rolls"],
+            multipliers=data["multipliers"],
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rules) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"<Rules {self.name!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As data, so that rules written with lambdas can cross to another process.
+        return Rules.from_dict, (self.to_dict(),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Rules:
+        return self
+
+
+def _group_sizes(values: Iterable[object]) -> tuple[int, ...]:
+    return tuple(sorted(Counter(values).values(), reverse=True)) or (0,)
+
+
+def _points(box: Box, roll: Roll) -> int:
+    try:
+        points = box.score(roll)
+        if type(points) is int and 0 <= points <= limits.MAX_POINTS:
+            return points
+        return whole_number("Its points", points, 0, limits.MAX_POINTS)
+    except Exception as error:
+        dice = " ".join(map(str, roll.faces))
+        raise ValueError(f"Box {box.name!r} cannot score the dice {dice}: {error}") from error
+
+
+def _check_name(kind: str, name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[^\W_]\w*", name) or name != name.lower():
+        raise ValueError(f"A {kind} name is lower-case words joined by '_', not {name!r}.")
+
+
+def _check_distinct(what: str, values: Iterable[object]) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise ValueError(f"Each {what} must be distinct, but {value!r} occurs {count} times.")
+
+
+def _freeze(owner: object, field: str, kind: Any, most: int, fewest: int = 1) -> None:
+    items = getattr(owner, field)
+    if not isinstance(items, list | tuple) or not all(isinstance(item, kind) for item in items):
+        raise ValueError(f"{field} must be a list of {getattr(kind, '__name__', 'lists')}.")
+    whole_number(f"The number of {field}", len(items), fewest, most)
+    object.__setattr__(owner, field, tuple(items))
