@@ -14,12 +14,12 @@ from yahtzee_env.oracle.planner import planner_for
 from yahtzee_env.oracle.solver import oracle_if_solvable
 
 _CHUNK = 2048  # games planned at once, which bounds the memory
-_TIE = 1e-9
+TIE = 1e-9  # values this close are equal but for rounding
 
 
 def best_actions(values: Array) -> Array:
     """Each row's best action. A tie goes to the last, so a player scores rather than rerolls."""
-    near_best = values >= values.max(axis=1, keepdims=True) - _TIE
+    near_best = values >= values.max(axis=1, keepdims=True) - TIE
     return values.shape[1] - 1 - near_best[:, ::-1].argmax(axis=1)
 
 

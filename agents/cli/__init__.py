@@ -1,0 +1,1 @@
+"""The `yahtzee` command: one module for each subcommand."""

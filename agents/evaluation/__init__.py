@@ -1,0 +1,1 @@
+"""Playing games out, and what they show."""

@@ -1,0 +1,1 @@
+"""Long work that leaves files: training runs, sweeps and datasets."""

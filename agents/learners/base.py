@@ -21,10 +21,6 @@ OPTIMIZERS: dict[str, tuple[Any, dict[str, Any]]] = {
 }
 
 
-class DivergedError(ArithmeticError):
-    """Training produced NaN or infinity."""
-
-
 class Learner(ABC):
     """An algorithm in training. The loop around it owns the budget, the logs and the files."""
 
@@ -100,7 +96,7 @@ class Learner(ABC):
 
 def require_finite(values: Tensor) -> None:
     if not values.sum().isfinite():
-        raise DivergedError
+        raise FloatingPointError("NaN or infinity")
 
 
 def stop_on_nan(layer: nn.Module) -> None:
@@ -115,7 +111,9 @@ def pick_device(name: str) -> torch.device:
     if torch.cuda.is_available():
         present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     if name not in present:
-        raise ValueError(f"There is no device {name!r} here. Choose from: auto, {', '.join(present)}.")
+        raise ValueError(
+            f"There is no device {name!r} here. Choose from: auto, {', '.join(present)}."
+        )
     return torch.device(name)
 
 

@@ -235,3 +235,9 @@ def config_from_dict(values: Mapping[str, Any]) -> TrainConfig:
     for key in values:
         one_of(f"{config.algo} setting", key, [setting.name for setting in fields(config)])
     return config(**values)
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings with `changes` on top. A new budget replaces the old one, of either kind."""
+    budgets = {"steps", "minutes"} if {"steps", "minutes"} & changes.keys() else set()
+    return {key: value for key, value in base.items() if key not in budgets} | dict(changes)

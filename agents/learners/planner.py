@@ -53,7 +53,9 @@ class PlannerLearner(Learner):
         fresh = [torch.from_numpy(column).float().to(self.device) for column in lesson]
         if self.memory:
             kept = (self.config.memory - 1) * self.config.envs
-            fresh = [torch.cat([new, old[:kept]]) for new, old in zip(fresh, self.memory, strict=True)]
+            fresh = [
+                torch.cat([new, old[:kept]]) for new, old in zip(fresh, self.memory, strict=True)
+            ]
         self.memory = fresh
 
     def _play_turn(self, values: Array, random: np.random.Generator) -> None:

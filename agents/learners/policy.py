@@ -1,17 +1,17 @@
 """What the model-free learners share: the player, its environment and its rewards."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from torch import nn
 
 from yahtzee_env import Agent, Rules, State
-from yahtzee_env.engine.actions import keep_count
+from yahtzee_env.engine.actions import action_table, keep_count
 from yahtzee_env.engine.compiled import CompiledRules, compile_rules
 from yahtzee_env.engine.encoding import observation_slices
 from yahtzee_env.engine.records import Array
+from yahtzee_env.envs.vector import YahtzeeVectorEnv
 
 from .config import ModelFreeConfig
 from .networks import Network, predict
@@ -29,19 +29,6 @@ def policy_network(config: ModelFreeConfig, rules: Rules) -> Network:
     return Network(inputs, config.width, config.depth, actions + 1)
 
 
-@lru_cache(maxsize=16)
-def logit_columns(compiled: CompiledRules, keeps: str) -> Array:
-    """[rolls, actions] the network output behind each action of the positions encoding.
-
-    A roll allows few of the sets of faces, so picking those out spares most of a softmax.
-    """
-    rolls = len(compiled.lattice.kept)
-    if keeps == "positions":
-        return np.tile(np.arange(compiled.actions), (rolls, 1))
-    boxes = keep_count(compiled, keeps) + np.arange(compiled.rules.turns)
-    return np.hstack([compiled.lattice.kept, np.tile(boxes, (rolls, 1))])
-
-
 class PolicyAgent:
     """Plays the legal move that its network likes most: one forward pass a move."""
 
@@ -55,7 +42,7 @@ class PolicyAgent:
                 f"This model watches a table of {self.players} players, not {state.players}."
             )
         outputs = predict(self.network, state.observe(self.observation, self.players > 1))
-        columns = logit_columns(state.compiled, self.keeps)[state.roll]
+        columns = action_table(state.compiled, self.keeps)[state.roll]
         return np.where(state.mask, np.take_along_axis(outputs, columns, 1), -np.inf).argmax(axis=1)
 
 
@@ -76,6 +63,18 @@ def env_options(
         "reward": _reward(config),
         "seat": "random",
     }
+
+
+def stagger(envs: YahtzeeVectorEnv, seed: int) -> None:
+    """Spread fresh games over all stages with random moves.
+
+    Games last almost equally long, so in step they would feed each update one stage alone.
+    """
+    random, length = np.random.default_rng(seed), envs.rules.turns * envs.rules.rolls
+    for move in range(length):
+        masks = envs.action_masks()
+        envs.step((masks * (1 + random.random(masks.shape))).argmax(axis=1))
+        envs.reset(options={"reset_mask": np.arange(envs.num_envs) % length == move})
 
 
 def _reward(config: ModelFreeConfig) -> str:

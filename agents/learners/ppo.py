@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from yahtzee_env import Agent, Rules
+from yahtzee_env.engine.actions import action_table
 from yahtzee_env.engine.compiled import compile_rules
 from yahtzee_env.envs.vector import YahtzeeVectorEnv
 
 from .base import Learner, has_fast_bfloat16
 from .config import PPOConfig
-from .policy import RewardShaper, env_options, logit_columns, policy_agent, policy_network
+from .policy import RewardShaper, env_options, policy_agent, policy_network, stagger
 
 _MASKED = -1e4  # finite, so that 0 x log 0 in the entropy is 0
 
@@ -48,11 +49,13 @@ class PPO(Learner):
         )
         compiled = compile_rules(rules)
         self.first_box = compiled.patterns
-        self.columns = self._tensor(logit_columns(compiled, config.keeps_for(rules)))
+        # A roll allows few of the sets of faces. Picking out their logits spares most of a softmax.
+        self.columns = self._tensor(action_table(compiled, config.keeps_for(rules)))
         self.shape_rewards = RewardShaper(config, rules)
         options = env_options(config, rules, opponents, self.agent())
         self.envs = YahtzeeVectorEnv(**options, autoreset_mode="SameStep")
         self.envs.reset(seed=self.seed_for("dice"))
+        stagger(self.envs, self.seed_for("stagger"))
 
     def agent(self) -> Agent:
         return policy_agent(self.network, self.config, self.rules)

@@ -25,23 +25,27 @@ from yahtzee_env.engine.records import Array
 from .base import OPTIMIZERS, Learner, stop_on_nan
 from .config import ModelFreeConfig, PolicyGradientConfig, SB3DQNConfig
 from .networks import Network, make_trunk
-from .policy import RewardShaper, env_options, policy_agent, policy_network
+from .policy import RewardShaper, env_options, policy_agent, policy_network, stagger
 from .vec_env import YahtzeeVecEnv
 
 
 class _Shaped(VecEnvWrapper):
-    """Shapes the rewards, and collects the scores of finished games."""
+    """Staggers the games, shapes the rewards, and collects the scores of finished games."""
 
-    def __init__(self, games: YahtzeeVecEnv, shaper: RewardShaper) -> None:
+    def __init__(self, games: YahtzeeVecEnv, config: ModelFreeConfig) -> None:
         super().__init__(games)
-        self.games, self.shaper = games, shaper
+        self.games, self.shaper = games, RewardShaper(config, games.rules)
+        self._observation = config.observation
         self.progress = 0.0
         self.finished: list[int] = []
         self._first_box = keep_count(compile_rules(games.rules), games.keeps)
         self._scores = np.zeros(self.num_envs)
 
     def reset(self) -> Any:
-        return self.venv.reset()
+        self.venv.reset()
+        stagger(self.games.vector_env, seed=0)
+        self._scores = self.games.state.scores[:, 0]
+        return self.games.state.observe(self._observation)
 
     def step_async(self, actions: Array) -> None:
         self._scored = actions >= self._first_box
@@ -67,7 +71,7 @@ class _SB3Learner(Learner):
         self.network = policy_network(config, rules).to(self.device)
         options = env_options(config, rules, opponents, self.agent())
         games = YahtzeeVecEnv(**options, keeps=config.keeps_for(rules))
-        self.envs = _Shaped(games, RewardShaper(config, rules))
+        self.envs = _Shaped(games, config)
 
     def agent(self) -> Agent:
         return policy_agent(self.network, self.config, self.rules)
@@ -185,7 +189,9 @@ class _MaskAppended(VecEnvWrapper):
         observations, rewards, done, infos = self.venv.step_wait()
         for index in np.flatnonzero(done):
             info = infos[index]
-            info["terminal_observation"] = np.append(info["terminal_observation"], info["action_mask"])
+            info["terminal_observation"] = np.append(
+                info["terminal_observation"], info["action_mask"]
+            )
         return np.hstack([observations, self._games.action_masks()]), rewards, done, infos
 
 
@@ -203,7 +209,9 @@ class _MaskedQ(nn.Module):
 
 
 class _MaskedDQN(DQN):
-    def _sample_action(self, learning_starts: int, action_noise: Any = None, n_envs: int = 1) -> Any:
+    def _sample_action(
+        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+    ) -> Any:
         """Explore among the legal moves alone, in warm-up too, and in each game separately."""
         observations: Any = self._last_obs
         actions, _ = self.policy.predict(observations)

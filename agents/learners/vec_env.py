@@ -18,7 +18,7 @@ class YahtzeeVecEnv(VecEnv):
     """`num_envs` games in one compiled call a step. It takes the arguments of `Yahtzee-v0`."""
 
     def __init__(self, num_envs: int = 1, **options: Any) -> None:
-        self._envs = envs = YahtzeeVectorEnv(num_envs, **options, autoreset_mode="SameStep")
+        self.vector_env = envs = YahtzeeVectorEnv(num_envs, **options, autoreset_mode="SameStep")
         self.render_mode, self.rules, self.keeps = envs.render_mode, envs.rules, envs.keeps
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self._actions = np.zeros(self.num_envs, np.int64)
@@ -28,19 +28,19 @@ class YahtzeeVecEnv(VecEnv):
 
     @property
     def state(self) -> State:
-        return self._envs.state
+        return self.vector_env.state
 
     def action_masks(self) -> Array:
-        return self._envs.action_masks()
+        return self.vector_env.action_masks()
 
     def reset(self) -> Array:
         if all(options == self._options[0] for options in self._options):
-            observations, info = self._envs.reset(seed=self._seeds, options=self._options[0])
+            observations, info = self.vector_env.reset(seed=self._seeds, options=self._options[0])
         else:
-            self._envs.reset(seed=self._seeds)
+            self.vector_env.reset(seed=self._seeds)
             for index, options in enumerate(self._options):
                 alone = options | {"reset_mask": np.arange(self.num_envs) == index}
-                observations, info = self._envs.reset(seed=self._seeds, options=alone)
+                observations, info = self.vector_env.reset(seed=self._seeds, options=alone)
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
@@ -51,7 +51,7 @@ class YahtzeeVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, done, _, info = self._envs.step(self._actions)
+        observations, rewards, done, _, info = self.vector_env.step(self._actions)
         self._returns += rewards
         self._lengths += 1
         infos = [
@@ -81,7 +81,7 @@ class YahtzeeVecEnv(VecEnv):
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> Any:
         """Call a method that gives one result a game, such as `action_masks` or `render`."""
-        results = getattr(self._envs, method_name)(*method_args, **kwargs)
+        results = getattr(self.vector_env, method_name)(*method_args, **kwargs)
         return results if indices is None else [results[i] for i in self._get_indices(indices)]
 
     def env_is_wrapped(
@@ -91,10 +91,10 @@ class YahtzeeVecEnv(VecEnv):
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[Array | None]:
-        return self._envs.render()
+        return self.vector_env.render()
 
     def close(self) -> None:
-        self._envs.close()
+        self.vector_env.close()
 
 
 def _info_of(info: dict[str, Any], index: int) -> dict[str, Any]:

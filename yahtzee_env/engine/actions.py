@@ -1,10 +1,13 @@
 """The two encodings of an action, its name, and why it is illegal."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import one_of, whole_number
 from .compiled import CompiledRules
+from .encoding import write_masks
 from .records import Array
 from .state import KEEPS, State
 
@@ -39,13 +42,20 @@ def _in_space(state: State, actions: ArrayLike, keeps: int) -> Array:
     return actions
 
 
+@lru_cache(maxsize=16)
+def action_table(compiled: CompiledRules, keeps: str) -> Array:
+    """[rolls, actions] each action of the positions encoding, in the encoding `keeps`."""
+    rolls = len(compiled.lattice.kept)
+    if keeps == "positions":
+        return np.tile(np.arange(compiled.actions), (rolls, 1))
+    boxes = keep_count(compiled, keeps) + np.arange(compiled.rules.turns)
+    return np.hstack([compiled.lattice.kept, np.tile(boxes, (rolls, 1))])
+
+
 def to_faces(state: State, actions: ArrayLike) -> Array:
     """Convert one action a game from the positions encoding to the faces encoding."""
-    compiled = state.compiled
-    keeps = keep_count(compiled, "faces")
-    actions = _in_space(state, actions, compiled.patterns)
-    kept = compiled.lattice.kept[state.roll, np.minimum(actions, compiled.patterns - 1)]
-    return np.where(actions < compiled.patterns, kept, actions - compiled.patterns + keeps)
+    actions = _in_space(state, actions, state.compiled.patterns)
+    return action_table(state.compiled, "faces")[state.roll, actions]
 
 
 def to_positions(state: State, actions: ArrayLike) -> Array:
@@ -57,6 +67,14 @@ def to_positions(state: State, actions: ArrayLike) -> Array:
     for game in np.flatnonzero((actions < keeps) & ~matches.any(axis=1)):
         raise ValueError(explain_illegal(state[game], actions[game], "faces"))
     return np.where(actions < keeps, matches.argmax(axis=1), actions - keeps + compiled.patterns)
+
+
+def mask_in(state: State, keeps: str) -> Array:
+    """[games, actions] the mask in either encoding."""
+    compiled = state.compiled
+    mask = np.empty((len(state), keep_count(compiled, keeps) + state.rules.turns), np.int8)
+    write_masks(compiled.tables, state.board, keeps == "faces", mask)
+    return mask.view(bool)
 
 
 def as_listed(state: State, actions: Array) -> Array:
@@ -91,7 +109,9 @@ def describe_card(state: State) -> str:
     """The mover's filled boxes in the first game, as `yahtzee advise --card` takes them."""
     names = state.rules.box_names
     return ";".join(
-        ",".join(f"{name}={points}" for name, points in zip(names, card, strict=True) if points >= 0)
+        ",".join(
+            f"{name}={points}" for name, points in zip(names, card, strict=True) if points >= 0
+        )
         for card in state.cards[0, 0]
     )
 

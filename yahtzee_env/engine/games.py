@@ -27,7 +27,9 @@ class Games:
         self.players = players
         self.everyone = np.arange(count)
         self.board = Board(
-            np.zeros(count, GAME), np.zeros(shape, CARD), np.zeros((*shape, compiled.boxes), np.int16)
+            np.zeros(count, GAME),
+            np.zeros(shape, CARD),
+            np.zeros((*shape, compiled.boxes), np.int16),
         )
 
     def seed(self, indices: Array, streams: ArrayLike, numbers: ArrayLike = 0) -> None:

@@ -89,7 +89,9 @@ class YahtzeeVectorEnv(VectorEnv[Array, Any, Array]):
     def restore(self, snapshot: dict[str, Array]) -> None:
         """Continue from the `snapshot` of an environment made with the same arguments."""
         memory = self._memory()
-        if any(name not in snapshot or snapshot[name].shape != memory[name].shape for name in memory):
+        if any(
+            name not in snapshot or snapshot[name].shape != memory[name].shape for name in memory
+        ):
             raise ValueError("This snapshot is of an environment with other arguments.")
         for name, array in memory.items():
             array[:] = snapshot[name]
@@ -159,7 +161,9 @@ class YahtzeeVectorEnv(VectorEnv[Array, Any, Array]):
             seeds = [(first + index) & limits.MAX_SEED for index in range(self.num_envs)]
         if not self._batch.started:
             fresh = self.np_random.integers(2**63, size=self.num_envs).tolist()
-            seeds = [new if given is None else given for given, new in zip(seeds, fresh, strict=True)]
+            seeds = [
+                new if given is None else given for given, new in zip(seeds, fresh, strict=True)
+            ]
         return seeds
 
     @staticmethod
@@ -171,9 +175,13 @@ class YahtzeeVectorEnv(VectorEnv[Array, Any, Array]):
             "_score": present.copy(),
         }
 
-    def _final_info(self, final: stepping.View, ended: Array, last: dict[str, Any]) -> dict[str, Any]:
+    def _final_info(
+        self, final: stepping.View, ended: Array, last: dict[str, Any]
+    ) -> dict[str, Any]:
         observations = np.full(self.num_envs, None, object)
-        for index, observation in zip(np.flatnonzero(ended), final.observations[ended], strict=True):
+        for index, observation in zip(
+            np.flatnonzero(ended), final.observations[ended], strict=True
+        ):
             observations[index] = observation
         shown = final._replace(masks=final.masks * ended[:, None], scores=final.scores * ended)
         return {

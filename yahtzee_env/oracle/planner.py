@@ -53,7 +53,9 @@ def _score_now(
             best[outcome, lane] = values[start + lane, 0, outcome]
         for number in range(1, spec.cards):
             for outcome in range(len(best)):
-                best[outcome, lane] = max(best[outcome, lane], values[start + lane, number, outcome])
+                best[outcome, lane] = max(
+                    best[outcome, lane], values[start + lane, number, outcome]
+                )
     for box in range(spec.boxes):
         # A box's first outcome is no joker where it has any such, so only a full box lacks it.
         outcome, usable = outcomes.first[box], False

@@ -58,7 +58,9 @@ def _box_value(spec: Record, values: Array, card: Record, roll: Record, box: int
     progress, earned = advance(spec, card.progress, box, points)
     gain = points + earned + extra_yahtzees(roll, card) * spec.extra_points
     armed = card.armed | arms(spec, box, points)
-    return gain * spec.multiplier[0] + values[card.filled | 1 << box, armed, _column(spec, progress)]
+    return (
+        gain * spec.multiplier[0] + values[card.filled | 1 << box, armed, _column(spec, progress)]
+    )
 
 
 @kernel

@@ -223,7 +223,9 @@ class Rules:
         """Every distinct roll, in the order that the engine numbers them."""
         if self.interchangeable:
             dice = len(self.die_faces)
-            return tuple(map(Roll, itertools.combinations_with_replacement(self.die_faces[0], dice)))
+            return tuple(
+                map(Roll, itertools.combinations_with_replacement(self.die_faces[0], dice))
+            )
         return tuple(map(Roll, itertools.product(*self.die_faces)))
 
     @cached_property
@@ -242,7 +244,12 @@ class Rules:
         return {
             "name": self.name,
             "boxes": [
-                {"name": box.name, "face": box.face, "joker_points": box.joker_points, "points": row}
+                {
+                    "name": box.name,
+                    "face": box.face,
+                    "joker_points": box.joker_points,
+                    "points": row,
+                }
                 for box, row in zip(self.boxes, self.points, strict=True)
             ],
             "bonuses": [asdict(bonus) for bonus in self.bonuses],

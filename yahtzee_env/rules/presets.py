@@ -16,7 +16,9 @@ def _sum_if(name: str, fits: Callable[[Roll], bool]) -> Box:
 
 
 def _fixed(name: str, points: int, fits: Callable[[Roll], bool], joker: bool = False) -> Box:
-    return Box(name, lambda dice: points if fits(dice) else 0, joker_points=points if joker else None)
+    return Box(
+        name, lambda dice: points if fits(dice) else 0, joker_points=points if joker else None
+    )
 
 
 def _best_sets(name: str, size: int, count: int = 1) -> Box:

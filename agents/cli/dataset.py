@@ -1,0 +1,32 @@
+"""`yahtzee dataset`."""
+
+import re
+from pathlib import Path
+
+from ..evaluation.playout import check_games
+from ..experiments.dataset import Recording, record_dataset
+from ..loading import load_entrant
+from ..user_code import load_rules
+from .common import AGENT_HELP, Parser, printable, progress_bar
+
+
+def run(parser: Parser, arguments: list[str]) -> None:
+    parser.add_argument("agent", metavar="AGENT", help=AGENT_HELP)
+    parser.add_games(1000)
+    parser.add_argument("--epsilon", type=float, default=0.0, help="share of random moves")
+    parser.add_argument("--keeps", default="positions", help="positions (default) or faces")
+    parser.add_argument("--observation", default="features", help="features (default) or raw")
+    parser.add_argument("--id", help="the dataset's name (default: RULES-AGENT-v0)")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="(default: Minari's own folder)")
+    options = parser.parse_args(arguments)
+    rules, games = load_rules(options.rules), check_games(options.games, fewest=1)
+    entrant = load_entrant(options.agent, rules, options.seed)
+    recording = Recording(
+        entrant, rules, options.seed, options.epsilon, options.keeps, options.observation
+    )
+    name = options.id or re.sub(r"\W+", "-", f"{rules.name} {Path(entrant.name).name} v0")
+    with progress_bar("Recording", games) as update:
+        folder = record_dataset(recording, games, name, options.out, update)
+    print(printable(f"Recorded {games:,} games in {folder}"))
+    where = f", with MINARI_DATASETS_PATH={folder.parent}" if options.out else ""
+    print(printable(f'Load them with minari.load_dataset("{name}"){where}'))

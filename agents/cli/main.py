@@ -1,0 +1,80 @@
+"""Picks the subcommand, and turns errors into short messages and exit codes.
+
+It imports nothing heavy, so that `yahtzee --help` is instant.
+"""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+_COMMANDS = {
+    "train": "train an agent into a run folder",
+    "evaluate": "rank agents on the same dice",
+    "match": "seat agents at one table and count their wins",
+    "advise": "list a position's moves, best first",
+    "play": "play in the terminal, or watch agents play",
+    "sweep": "train and evaluate a grid of settings",
+    "dataset": "record an agent's games as a Minari dataset",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a narrow console encoding is no reason to fail
+    if not arguments or arguments[0].startswith("-"):
+        parser = _parser()
+        parser.parse_args(arguments)
+        parser.print_help()
+        return 0
+    try:
+        return _run(arguments[0], arguments[1:]) or 0
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        return 130
+    except (ValueError, OSError, ImportError, MemoryError, FloatingPointError) as error:
+        if os.environ.get("YAHTZEE_TRACEBACK"):
+            raise
+        print(f"yahtzee: error: {_describe(error)}", file=sys.stderr)
+        return 1 if isinstance(error, FloatingPointError) else 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
+    parser = argparse.ArgumentParser(
+        prog="yahtzee",
+        usage="yahtzee COMMAND [--help] ...",
+        description="A Yahtzee benchmark for reinforcement learning.\n\ncommands:\n"
+        + "\n".join(f"  {name:<10}{purpose}" for name, purpose in _COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=version("yahtzee-rl"))
+    return parser
+
+
+def _run(command: str, arguments: list[str]) -> int | None:
+    from yahtzee_env.checks import one_of
+    from yahtzee_env.engine.jit import on_first_compile
+
+    from .common import Parser
+
+    purpose = _COMMANDS[one_of("command", command, _COMMANDS)]
+    on_first_compile(
+        lambda: print("Compiling the engine. Later runs reuse it.", file=sys.stderr, flush=True)
+    )
+    parser = Parser(f"yahtzee {command}", description=f"{purpose[0].upper()}{purpose[1:]}.")
+    return import_module(f".{command}", __package__).run(parser, arguments)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error) or type(error).__name__

@@ -1,0 +1,74 @@
+"""What the readers and writers of users' files share."""
+
+import errno
+import tempfile
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from yahtzee_env.checks import whole_number
+
+
+def check_format(version: object, newest: int) -> None:
+    if whole_number("its format", version, 1, 2**63) > newest:
+        raise ValueError(
+            f"it has format {version}, which is newer than this release's {newest}. "
+            "Upgrade yahtzee-rl."
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a missing, damaged or foreign file causes into one error that names it."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise ValueError(f"Cannot load {path}: there is no such file.") from None
+    except KeyError as error:
+        raise ValueError(f"Cannot load {path}: it lacks the entry {error}.") from error
+    except Exception as error:
+        reason = " ".join(str(error).split())[:400]
+        raise ValueError(f"Cannot load {path}: {reason}") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Read TOML in any of the encodings that Windows editors and shells save."""
+    with reading(path):
+        content = path.read_bytes()
+        try:
+            text = content.decode(
+                "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            )
+        except UnicodeDecodeError:
+            text = content.decode("cp1252")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, and not after the long work, if a file cannot be written there."""
+    try:
+        if path.is_dir():
+            raise OSError(errno.EISDIR, "It is a folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=path.parent, buffering=0) as trial:
+            trial.write(b"0")
+    except OSError as error:
+        reason = (
+            "A part of the path is a file" if isinstance(error, FileExistsError) else error.strerror
+        )
+        raise OSError(error.errno, f"Cannot write there: {reason}", str(path)) from error
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes from writing the same folder. The lock ends with the process."""
+    from filelock import FileLock, Timeout
+
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise ValueError(f"Another process is working in {folder}.") from None
+    with lock:
+        yield
