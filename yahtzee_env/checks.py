@@ -21,6 +21,8 @@ def one_of(kind: str, name: object, known: Iterable[str]) -> str:
 
 
 def whole_number(what: str, value: object, low: int, high: int) -> int:
+    if type(value) is int and low <= value <= high:
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise ValueError(f"{what} must be a whole number, not {value!r}.")
     if not low <= int(value) <= high:

@@ -10,17 +10,10 @@ import numpy as np
 from yahtzee_env import Oracle, Rules, State, solve
 from yahtzee_env.engine.compiled import CompiledRules, compile_rules
 from yahtzee_env.engine.records import Array
-from yahtzee_env.oracle.planner import planner_for
+from yahtzee_env.oracle.planner import best_actions, planner_for
 from yahtzee_env.oracle.solver import oracle_if_solvable
 
 _CHUNK = 2048  # games planned at once, which bounds the memory
-TIE = 1e-9  # values this close are equal but for rounding
-
-
-def best_actions(values: Array) -> Array:
-    """Each row's best action. A tie goes to the last, so a player scores rather than rerolls."""
-    near_best = values >= values.max(axis=1, keepdims=True) - TIE
-    return values.shape[1] - 1 - near_best[:, ::-1].argmax(axis=1)
 
 
 def require_rules(compiled: CompiledRules, state: State) -> None:

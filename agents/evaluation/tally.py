@@ -9,8 +9,8 @@ import numpy as np
 from yahtzee_env import Oracle, Rules
 from yahtzee_env.engine.compiled import compile_rules
 from yahtzee_env.engine.records import Array
+from yahtzee_env.oracle.planner import TIE, best_actions
 
-from ..baselines.planning import TIE, best_actions
 from ..loading import Entrant
 from .mistakes import Mistakes
 from .playout import batches, dealt, play_out

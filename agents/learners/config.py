@@ -116,7 +116,7 @@ class ModelFreeConfig(TrainConfig):
     score_shaping: float = _setting(
         float, 0.5, "share of the budget over which points fade out of the win reward", 0, 1
     )
-    rollout_steps: int = _setting(int, 32, "moves in each game between updates", 1, 65_536)
+    rollout_steps: int = _setting(int, 8, "moves in each game between updates", 1, 65_536)
     gamma: float = _setting(float, 1.0, "discount", 0, 1)
 
     def __post_init__(self) -> None:
@@ -141,8 +141,8 @@ class PolicyGradientConfig(ModelFreeConfig):
     gae_lambda: float = _setting(float, 0.3, "low trusts the critic, high the dice", 0, 1)
     clip_range: float = _setting(float, 0.2, "how far an update may move the policy", 1e-6, 100)
     value_coef: float = _setting(float, 2.0, "weight of the critic's loss", 0, 1000)
-    entropy_start: float = _setting(float, 0.05, "weight of the entropy bonus at first", 0, 100)
-    entropy_end: float = _setting(float, 0.002, "its weight at the end", 0, 100)
+    entropy_start: float = _setting(float, 0.1, "weight of the entropy bonus at first", 0, 100)
+    entropy_end: float = _setting(float, 0.02, "its weight at the end", 0, 100)
 
     def entropy_at(self, progress: float) -> float:
         return self.entropy_end + (self.entropy_start - self.entropy_end) * (1 - progress) ** 2

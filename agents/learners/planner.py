@@ -9,8 +9,8 @@ from torch import Tensor
 from yahtzee_env import Agent, Rules
 from yahtzee_env.engine.games import Games
 from yahtzee_env.engine.records import Array
+from yahtzee_env.oracle.planner import best_actions
 
-from ..baselines.planning import best_actions
 from .base import Learner
 from .config import PlannerConfig
 from .valuers import network_planner

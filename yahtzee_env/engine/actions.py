@@ -32,7 +32,7 @@ def as_actions(actions: ArrayLike, games: int) -> Array:
             f"Expected one integer action for each of {games} game(s), "
             f"but got {array.dtype} with shape {array.shape}."
         )
-    return np.require(array, np.int64, "CW")
+    return array.astype(np.int64)
 
 
 def _in_space(state: State, actions: ArrayLike, keeps: int) -> Array:

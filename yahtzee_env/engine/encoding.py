@@ -141,6 +141,21 @@ def build_encoder(compiled: CompiledRules, features: bool, players: int) -> Enco
     return Encoder(layouts, rows)
 
 
+class _Counts(NamedTuple):
+    """The loop counts of an observation."""
+
+    features: int
+    players: int
+    cards: int
+    bonuses: int
+
+
+@inline
+def _counts(tables: Tables, encoder: Encoder) -> _Counts:
+    spec, layout = tables.spec[0], encoder.layout[0]
+    return _Counts(layout.features, layout.players, spec.cards, spec.bonuses)
+
+
 @inline
 def _clip(value: float) -> float:
     return min(_ONE, max(-_ONE, value))
@@ -157,18 +172,18 @@ def _standing(spec: Record, encoder: Encoder, card: Record, bonus: int) -> tuple
 
 
 @inline
-def _write_card(spec: Record, encoder: Encoder, card: Record, out: Array, at: int) -> int:
+def _write_card(spec: Record, encoder: Encoder, counts: _Counts, card: Record, out: Array, at: int) -> int:
     """Write the slices of `card_sizes` at an offset in `out`."""
     layout = encoder.layout[0]
     open_boxes = where(spec.all_boxes & ~card.filled, _ONE)
     at = put(out, at, open_boxes, spec.boxes)
     at = put_one(out, at, card.armed)
-    if layout.features:
+    if counts.features:
         at = put_one(out, at, _clip(total(open_boxes) * layout.per_box))
-    for bonus in range(spec.bonuses):
+    for bonus in range(counts.bonuses):
         share = np.float32(subtotal(card.progress, bonus)) * layout.per_threshold[bonus]
         at = put_one(out, at, _clip(share))
-        if layout.features:
+        if counts.features:
             made, lost, lead = _standing(spec, encoder, card, bonus)
             undecided = not (made | lost)
             at = put_one(out, put_one(out, at, made), lost)
@@ -181,7 +196,7 @@ def _write_card(spec: Record, encoder: Encoder, card: Record, out: Array, at: in
 
 @inline
 def _write_prospects(
-    tables: Tables, encoder: Encoder, card: Record, roll: int, out: Array, at: int
+    tables: Tables, encoder: Encoder, counts: _Counts, card: Record, roll: int, out: Array, at: int
 ) -> int:
     """Write what each box would pay for the roll, and where that would leave each bonus."""
     spec, layout = tables.spec[0], encoder.layout[0]
@@ -189,7 +204,7 @@ def _write_prospects(
     boxes, joker = placement(spec, tables.rolls[np.uint64(roll)], card)
     pays = load(encoder.rows, row + layout.pays_at + joker * BOX_LANES)
     at = put(out, at, where(boxes, pays), spec.boxes)
-    for bonus in range(spec.bonuses):
+    for bonus in range(counts.bonuses):
         made, lost, lead = _standing(spec, encoder, card, bonus)
         change = load(encoder.rows, row + layout.lead_at + bonus * BOX_LANES)
         after = smaller(larger(change + lead * np.float32(2 / _LEAD_STEPS), -1), 1)
@@ -203,23 +218,44 @@ def observe(
     tables: Tables, encoder: Encoder, board: Board, index: int, viewer: int, out: Array
 ) -> None:
     """Write what seat `viewer` sees into row `index` of `out`."""
+    counts, one = _counts(tables, encoder), np.int64(1)
+    if counts == (one, one, one, one):
+        # The usual game. Told its counts as constants, the compiler drops all of the loops.
+        _observe(tables, encoder, _Counts(one, one, one, one), board, index, viewer, out)
+    else:
+        _observe(tables, encoder, counts, board, index, viewer, out)
+
+
+@inline
+def _observe(
+    tables: Tables,
+    encoder: Encoder,
+    counts: _Counts,
+    board: Board,
+    index: int,
+    viewer: int,
+    out: Array,
+) -> None:
     spec, layout, game = tables.spec[0], encoder.layout[0], board.games[index]
     at = np.int64(index) * layout.size
     row = (_FIRST_ROLL + game.roll) * encoder.rows.shape[1]
-    for start in range(0, layout.dice_size, BOX_LANES):
-        at = put(out, at, load(encoder.rows, row + start), min(BOX_LANES, layout.dice_size - start))
+    left = layout.dice_size
+    while left > BOX_LANES:
+        at = put(out, at, load(encoder.rows, row), BOX_LANES)
+        row, left = row + BOX_LANES, left - BOX_LANES
+    at = put(out, at, load(encoder.rows, row), left)
     at = put(out, at, where(1 << game.rolls_left, _ONE), spec.rolls)
     seat = np.int64(viewer)
-    for player in range(layout.players):
-        for number in range(spec.cards):
+    for player in range(counts.players):
+        for number in range(counts.cards):
             card = board.cards[index, np.uint64(seat), number]
-            at = _write_card(spec, encoder, card, out, at)
-            if layout.features and player == 0:
-                at = _write_prospects(tables, encoder, card, game.roll, out, at)
-        if layout.players > 1:
+            at = _write_card(spec, encoder, counts, card, out, at)
+            if counts.features and player == 0:
+                at = _write_prospects(tables, encoder, counts, card, game.roll, out, at)
+        if counts.players > 1:
             score = score_of(board, index, seat)
             at = put_one(out, at, _clip(score * layout.per_score))
-            if layout.features and player:
+            if counts.features and player:
                 gap = (score_of(board, index, viewer) - score) * layout.per_gap
                 at = put_one(out, put_one(out, at, _clip(gap)), _clip(gap / 4))
             seat = (seat + 1) % layout.players
@@ -236,9 +272,11 @@ def write_mask(tables: Tables, board: Board, index: int, faces: bool, out: Array
     keeps = spec.first_roll if faces else spec.patterns
     first = at = np.int64(index) * (keeps + spec.turns)
     listed = (game.rolls_left > 0) & (not faces)
-    for start in range(0, keeps, BOX_LANES):
-        bits = roll.listed[(start // BOX_LANES) & 7] * listed
-        at = put(out, at, where(bits, one), min(BOX_LANES, keeps - start))
+    word, left = 0, keeps
+    while left > BOX_LANES:
+        at = put(out, at, where(roll.listed[word & 7] * listed, one), BOX_LANES)
+        word, left = word + 1, left - BOX_LANES
+    at = put(out, at, where(roll.listed[word & 7] * listed, one), left)
     if faces and game.rolls_left > 0:
         for pattern in range(spec.patterns):
             put_one(out, first + tables.kept[game.roll, pattern], 1)
@@ -265,7 +303,7 @@ def write_masks(tables: Tables, board: Board, faces: bool, out: Array) -> None:
 def _write_cards(tables: Tables, encoder: Encoder, cards: Array, out: Array) -> None:
     at = 0
     for index in range(len(cards)):
-        at = _write_card(tables.spec[0], encoder, cards[index], out, at)
+        at = _write_card(tables.spec[0], encoder, _counts(tables, encoder), cards[index], out, at)
 
 
 def card_features(compiled: CompiledRules, cards: Array) -> Array:

@@ -81,8 +81,9 @@ class Games:
     def scorecards(self, seats: ArrayLike) -> Array:
         """[cards, scorecard lines, games] of one seat in each game; zeros for seat -1."""
         lines = self.blank_scorecards()
-        seats = np.broadcast_to(seats, self.everyone.shape).astype(np.int64)
-        write_scorecards(self.compiled.tables, self.board, seats, lines)
+        each = np.empty(len(self.everyone), np.int64)
+        each[:] = seats
+        write_scorecards(self.compiled.tables, self.board, each, lines)
         return lines
 
 

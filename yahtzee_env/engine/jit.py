@@ -9,7 +9,7 @@ import inspect
 import os
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -41,6 +41,15 @@ def kernel(function: Function) -> Function:
     if folder:
         _ignore_cache_faults(compiled)
     return cast(Function, compiled)
+
+
+def bind(compiled: Any, *arguments: Any, free: tuple[Any, ...] = ()) -> Callable[..., Any]:
+    """A kernel with its first arguments fixed. `free` holds examples of the others.
+
+    This skips numba's check of the arguments' types, which costs more than a move does. The
+    caller must pass those very types.
+    """
+    return partial(compiled.compile(tuple(map(numba.typeof, (*arguments, *free)))), *arguments)
 
 
 @cache

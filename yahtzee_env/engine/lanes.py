@@ -65,6 +65,24 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def gather(typing: Any, array: Any, offset: Any, stride: Any, count: Any) -> Any:
+    """`count` items, `stride` apart from `offset` on. Any further lanes repeat the first."""
+    lanes = _Lanes(array.dtype)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, start, step, wanted = values
+        data = builder.gep(context.make_array(array)(context, builder, values[0]).data, [start])
+        vector = ir.Constant(context.get_value_type(lanes), None)
+        for lane in map(step.type, range(lanes.count)):
+            inside = builder.select(builder.icmp_signed("<", lane, wanted), lane, step.type(0))
+            item = builder.load(builder.gep(data, [builder.mul(inside, step)]))
+            vector = builder.insert_element(vector, item, lane)
+        return vector
+
+    return lanes(array, types.int64, types.int64, types.int64), build
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """Write all lanes at `offset`."""
 
@@ -135,6 +153,16 @@ def total(typing: Any, lanes: Any) -> Any:
         return builder.extract_element(vector, _I32(0))
 
     return lanes.dtype(lanes), build
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The index of the lowest set bit: a loop over set bits mispredicts less than one over all."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), build
 
 
 def _lanewise(instruction: Any) -> Any:

@@ -13,7 +13,9 @@ class Lattice(NamedTuple):
     nodes: Array  # [nodes, dice] each die's face, counted from 1; 0 where it is not on the table
     first_roll: int
     children: Array  # [nodes, faces] one die more
-    parents: Array  # [nodes, 1 + dice] how many distinct nodes have one die fewer, then those
+    # [nodes, 2 + dice] a node, how many distinct nodes have one die fewer, and those. Smaller sets
+    # come first, and like counts together, so that a loop over the parents is predictable.
+    parents: Array
     kept: Array  # [rolls, patterns]
     canonical: Array  # [rolls, patterns] the lowest pattern that keeps the same dice
 
@@ -40,12 +42,14 @@ def build_lattice(dice: int, faces: int, interchangeable: bool) -> Lattice:
     first_gap = (nodes == 0) & (np.cumsum(nodes == 0, axis=1) == 1)
     children = np.stack([index(nodes + face * first_gap) for face in sides[1:]], axis=1)
 
-    parents = np.zeros((len(nodes), 1 + dice), np.uint32)
+    parents = np.zeros((len(nodes), 2 + dice), np.uint32)
+    parents[:, 0] = np.arange(len(nodes))
     for die in range(dice):
         repeats = interchangeable and die > 0 and nodes[:, die] == nodes[:, die - 1]
         (rows,) = np.nonzero((nodes[:, die] > 0) & ~np.asarray(repeats))
-        parents[rows, 0] += 1
-        parents[rows, parents[rows, 0]] = index(nodes[rows] * (np.arange(dice) != die))
+        parents[rows, 1] += 1
+        parents[rows, 1 + parents[rows, 1]] = index(nodes[rows] * (np.arange(dice) != die))
+    parents = parents[np.lexsort((parents[:, 1], np.count_nonzero(nodes, axis=1)))]
 
     rolls = nodes[first_roll:]
     patterns = range(2**dice - 1)

@@ -10,6 +10,7 @@ from .moves import deal, finish, from_faces, is_legal, move, score_of, write_sco
 from .records import Array, Board, Tables
 
 NEXT_STEP, SAME_STEP, DISABLED = range(3)
+DEAL = -(2**63)  # an action that no caller can send
 
 
 class Settings(NamedTuple):
@@ -42,21 +43,25 @@ def _legal_move(tables: Tables, board: Board, index: int, faces: bool, action: i
 
 
 @inline
+def _keeps(tables: Tables, faces: bool) -> int:
+    return tables.spec[0].first_roll if faces else tables.spec[0].patterns
+
+
+@inline
 def _in_space(tables: Tables, faces: bool, action: int) -> bool:
-    spec = tables.spec[0]
-    return 0 <= action < (spec.first_roll if faces else spec.patterns) + spec.turns
+    return 0 <= action < _keeps(tables, faces) + tables.spec[0].turns
 
 
 @inline
 def _first_refused(tables: Tables, board: Board, settings: Settings, actions: Array) -> int:
     for index in range(len(actions)):
-        action = actions[index]
-        if board.games[index].done:
-            if settings.autoreset == DISABLED:
-                return index
-        elif not _in_space(tables, settings.faces, action) or (
-            settings.strict and _legal_move(tables, board, index, settings.faces, action) < 0
-        ):
+        action, done = actions[index], board.games[index].done
+        if settings.autoreset == DISABLED and done:
+            return index
+        if not _in_space(tables, settings.faces, action) and not done:
+            return index
+        checked = settings.strict and not done
+        if checked and _legal_move(tables, board, index, settings.faces, action) < 0:
             return index
     return -1
 
@@ -92,12 +97,23 @@ def _look(
     view.scores[index] = score_of(board, index, 0)
 
 
+@inline
+def _rerolls_first(tables: Tables, faces: bool, actions: Array, order: Array) -> None:
+    """Sort the games by their kind of move, so that the processor can predict its branches."""
+    keeps, front, back = _keeps(tables, faces), 0, len(order) - 1
+    for index in range(len(actions)):
+        order[np.uint64(front)] = order[np.uint64(back)] = index
+        front += actions[index] < keeps
+        back -= actions[index] >= keeps
+
+
 @kernel
 def step_solitaire(
     tables: Tables,
     encoder: Encoder,
     board: Board,
     settings: Settings,
+    order: Array,
     actions: Array,
     out: Results,
     view: View,
@@ -107,8 +123,8 @@ def step_solitaire(
     refused = _first_refused(tables, board, settings, actions)
     if refused >= 0:
         return refused
-    for slot in range(len(actions)):
-        index = np.uint64(slot)
+    _rerolls_first(tables, settings.faces, actions, order)
+    for index in order:
         game = board.games[index]
         restart = game.done != 0
         if not restart:
@@ -128,31 +144,21 @@ def step_solitaire(
 
 @kernel
 def step_one(
-    spec: Array,
-    rolls: Array,
-    kept: Array,
-    children: Array,
-    layout: Array,
-    rows: Array,
-    games: Array,
-    cards: Array,
-    entries: Array,
-    observation: Array,
-    mask: Array,
-    faces: bool,
-    action: int,
+    tables: Tables, encoder: Encoder, board: Board, view: View, faces: bool, action: int
 ) -> tuple[float, int, bool]:
-    """A lone game's legal move: its reward, score and end. Any other gives reward -1, unplayed.
+    """A lone game's legal move, or `DEAL`: its reward, score and end.
 
-    The arrays come unpacked because numba takes longer to identify a named tuple than to play.
+    Any other action changes nothing, and gives a reward of -1.
     """
-    tables, board = Tables(spec, rolls, kept, children), Board(games, cards, entries)
-    if games[0].done or not _in_space(tables, faces, action):
+    gain = 0
+    if action == DEAL:
+        deal(tables, board, 0)
+    elif board.games[0].done or not _in_space(tables, faces, action):
         return -1.0, 0, False
-    action = _legal_move(tables, board, 0, faces, action)
-    if action < 0:
-        return -1.0, 0, False
-    gain = move(tables, board, 0, action)
-    observe(tables, Encoder(layout, rows), board, 0, 0, observation)
-    write_mask(tables, board, 0, faces, mask)
-    return float(gain), score_of(board, 0, 0), games[0].done != 0
+    else:
+        action = _legal_move(tables, board, 0, faces, action)
+        if action < 0:
+            return -1.0, 0, False
+        gain = move(tables, board, 0, action)
+    _look(tables, encoder, board, 0, faces, view)
+    return float(gain), view.scores[0], board.games[0].done != 0

@@ -1,6 +1,6 @@
 """One learner in each of a batch of games, with any opponents played for it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ..checks import whole_number
 from ..engine.dice import stream_of
+from ..engine.jit import bind
 from ..engine.positions import read_position
 from ..engine.records import Array
 from ..engine.state import Agent
@@ -37,6 +38,10 @@ class LearnerBatch(Seating):
         if seat != "random":
             self._seat = whole_number('seat, unless "random",', seat, 0, len(opponents))
         self.seats = np.zeros(self.count, np.int64)
+        self._step_solitaire: Callable[..., int] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_step_solitaire": None}
 
     def reset(
         self, indices: Array, seeds: Sequence[int | None], options: Mapping[str, Any] | None
@@ -65,7 +70,10 @@ class LearnerBatch(Seating):
         return self.view(self.seats)
 
     def step(self, actions: Array) -> tuple[Results, View, View]:
-        """The moves' results, the view after them, and the view before any SAME_STEP reset."""
+        """The moves' results, the view after them, and the view before any SAME_STEP reset.
+
+        `actions` must be a contiguous int64 array with one action a game.
+        """
         self.require_started()
         results = self.blank_results()
         if self.opponents:
@@ -74,8 +82,11 @@ class LearnerBatch(Seating):
         else:
             view = self.blank_view()
             final = self.blank_view() if self.settings.autoreset == SAME_STEP else view
-            engine = self.compiled.tables, self.encoder, self.games.board, self.settings
-            refused = step_solitaire(*engine, actions, results, view, final)
+            if self._step_solitaire is None:
+                engine = self.compiled.tables, self.encoder, self.games.board, self.settings
+                order, free = np.empty(self.count, np.uint64), (actions, results, view, final)
+                self._step_solitaire = bind(step_solitaire, *engine, order, free=free)
+            refused = self._step_solitaire(actions, results, view, final)
             if refused >= 0:
                 raise self.refusal(refused, actions[refused])
         if np.count_nonzero(results.illegal):

@@ -1,6 +1,7 @@
 """What every environment shares: its options, spaces, rewards and the infos that it reports."""
 
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ REWARDS = ("score", "margin", "win")
 
 class ResetNeeded(error.ResetNeeded, RuntimeError, ValueError):
     """A step before the first reset or after the end."""
+
+
+@cache
+def _companions(keys: tuple[str, ...]) -> list[str]:
+    return [f"_{key}" for key in keys]
 
 
 class Seating:
@@ -70,8 +76,8 @@ class Seating:
         )
 
     def blank_results(self) -> Results:
-        flags = np.zeros((2, self.count), bool)
-        return Results(np.zeros(self.count), flags[0], flags[1], self.games.blank_scorecards())
+        terminated, illegal = np.zeros(self.count, bool), np.zeros(self.count, bool)
+        return Results(np.zeros(self.count), terminated, illegal, self.games.blank_scorecards())
 
     def masks(self) -> Array:
         self.require_started()
@@ -114,13 +120,13 @@ class Seating:
     def scorecard(self, lines: Any, present: Array | None = None) -> dict[str, Any]:
         """Name `lines` [cards, lines, ...]. `present` adds a vector info's `_key` companions."""
 
-        def named(values: dict[str, Any]) -> dict[str, Any]:
-            if present is None:
-                return values
-            return values | {"_" + name: present for name in values}
+        def named(names: tuple[str, ...], values: Any) -> dict[str, Any]:
+            card = {} if present is None else dict.fromkeys(_companions(names), present)
+            card.update(zip(names, values, strict=False))  # exhausting an array is slow
+            return card
 
-        cards = [dict(zip(self.rules.scorecard_lines, card, strict=True)) for card in lines]
-        if len(cards) == 1:
-            return named(cards[0])
-        numbered = {f"card_{number}": named(card) for number, card in enumerate(cards, start=1)}
-        return named(numbered | {"total": sum(card["total"] for card in cards)})
+        if self.compiled.cards == 1:
+            return named(self.rules.scorecard_lines, lines[0])
+        cards = [named(self.rules.scorecard_lines, card) for card in lines]
+        names = (*(f"card_{number + 1}" for number in range(len(cards))), "total")
+        return named(names, [*cards, sum(card["total"] for card in cards)])

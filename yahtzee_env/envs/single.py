@@ -1,16 +1,17 @@
 """The Gymnasium environment."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from ..engine.actions import action_name
+from ..engine.jit import bind
 from ..engine.records import Array
 from ..engine.state import Agent, State
-from ..engine.stepping import step_one
+from ..engine.stepping import DEAL, step_one
 from ..rules import Rules
 from .batch import LearnerBatch, check_seed
 from .rendering import RENDER_METADATA, check_render_mode, render
@@ -80,9 +81,7 @@ class YahtzeeEnv(gym.Env[Array, int]):
         self.observation_slices = self._batch.slices
         self.observation_space = self._batch.observation_space()
         self.action_space = gym.spaces.Discrete(self._batch.actions)
-        self._observation = np.zeros(self._batch.size, np.float32)
-        self._mask = np.zeros(self._batch.actions, np.int8)
-        self._shortcut: tuple[Any, ...] | None = None
+        self._shortcut: Callable[[int], tuple[float, int, bool]] | None = None
 
     @property
     def state(self) -> State:
@@ -100,15 +99,17 @@ class YahtzeeEnv(gym.Env[Array, int]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
+        if self._shortcut and seed is None and not options:
+            self._shortcut(DEAL)
+            return self._observation.copy(), {"action_mask": self._mask.copy(), "score": 0}
         batch = self._batch
         seed = stream = None if seed is None else check_seed(seed)
         if seed is None and not batch.started:
             stream = int(self.np_random.integers(2**63))
         view = batch.reset(batch.games.everyone, [stream], options)
         super().reset(seed=seed)
-        if not batch.opponents and self.render_mode != "human":
-            engine = (*batch.compiled.tables, *batch.encoder, *batch.games.board)
-            self._shortcut = (*engine, self._observation, self._mask, batch.settings.faces)
+        if not self._shortcut:
+            self._find_shortcut()
         self._show()
         return view.observations[0], {"action_mask": view.masks[0], "score": int(view.scores[0])}
 
@@ -116,7 +117,7 @@ class YahtzeeEnv(gym.Env[Array, int]):
         if type(action) is not int or not 0 <= action < 2**31:
             action = read_action(action)
         if self._shortcut:
-            reward, score, done = step_one(*self._shortcut, action)
+            reward, score, done = self._shortcut(action)
             if reward >= 0:
                 info = {"action_mask": self._mask.copy(), "score": score}
                 if done:
@@ -132,6 +133,22 @@ class YahtzeeEnv(gym.Env[Array, int]):
 
     def render(self) -> Any:
         return render(self.state, self.render_mode)
+
+    def _find_shortcut(self) -> None:
+        """Plain solitaire needs little of the batch's machinery, and runs faster without it."""
+        batch = self._batch
+        if batch.started and not batch.opponents and self.render_mode != "human":
+            view = batch.blank_view()
+            self._observation, self._mask = view.observations[0], view.masks[0]
+            engine = batch.compiled.tables, batch.encoder, batch.games.board
+            self._shortcut = bind(step_one, *engine, view, batch.settings.faces, free=(DEAL,))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_shortcut": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._find_shortcut()
 
     def _show(self) -> None:
         if self.render_mode == "human":

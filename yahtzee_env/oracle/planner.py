@@ -5,16 +5,20 @@ the outcomes; the planner works back through the rerolls, for several games at o
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine.compiled import CompiledRules
 from ..engine.jit import inline, kernel
-from ..engine.lanes import GAME_LANES, larger, load, store
+from ..engine.lanes import GAME_LANES, gather, larger, load, store
 from ..engine.records import CARD, Array, Tables
 from ..engine.scoring import extra_yahtzees, placement, write
 from ..engine.state import State
+from ..rules.limits import MAX_DICE
+
+TIE = 1e-9  # values this close are equal but for rounding
 
 
 class Outcomes(NamedTuple):
@@ -22,6 +26,7 @@ class Outcomes(NamedTuple):
     example: Array  # [outcomes] one roll of the class
     box: Array  # [outcomes], ascending
     first: Array  # [boxes + 1] where each box's outcomes start
+    merges: Array  # [n, 2] pairs of rows whose maximum is the next row; see `_list_merges`
     parents: Array  # the lattice's
 
 
@@ -35,47 +40,52 @@ class Afterstates(NamedTuple):
 
 
 class _Workspace(NamedTuple):
-    best: Array  # [outcomes, lanes] each outcome on the card where it is worth most
+    best: Array  # [outcomes + merges, lanes]
     nodes: Array  # [lattice nodes, lanes]
-    boxes: Array  # the boxes that are open in some lane
 
 
 @inline
 def _score_now(
     tables: Tables, outcomes: Outcomes, values: Array, start: int, work: _Workspace
 ) -> None:
-    """Value each roll by its best box, for the games from `start` on."""
-    spec = tables.spec[0]
-    best, count = work.best, 0
-    lanes = min(GAME_LANES, len(values) - start)
-    for lane in range(lanes):
-        for outcome in range(len(best)):
-            best[outcome, lane] = values[start + lane, 0, outcome]
-        for number in range(1, spec.cards):
-            for outcome in range(len(best)):
-                best[outcome, lane] = max(
-                    best[outcome, lane], values[start + lane, number, outcome]
-                )
-    for box in range(spec.boxes):
-        # A box's first outcome is no joker where it has any such, so only a full box lacks it.
-        outcome, usable = outcomes.first[box], False
-        for lane in range(lanes):
-            usable |= best[outcome, lane] > -np.inf
-        work.boxes[count] = box
-        count += usable or tables.rolls[outcomes.example[outcome]].all_alike != 0
+    """Value each roll by its best box on its best card, for the games from `start` on."""
+    games, cards, count = values.shape
+    stride, lanes = cards * count, min(GAME_LANES, games - start)
+    for outcome in range(count):
+        value = gather(values, start * stride + outcome, stride, lanes)
+        store(work.best, outcome * GAME_LANES, value)
+    for number in range(1, cards):
+        for outcome in range(count):
+            value = gather(values, start * stride + number * count + outcome, stride, lanes)
+            best = larger(value, load(work.best, outcome * GAME_LANES))
+            store(work.best, outcome * GAME_LANES, best)
+    shared = len(outcomes.merges) - len(outcomes.of_roll)
+    for merge in range(shared):
+        store(work.best, (count + merge) * GAME_LANES, _merged(outcomes, work.best, merge))
+    first_roll = tables.spec[0].first_roll
     for roll in range(len(outcomes.of_roll)):
-        value = load(best, outcomes.of_roll[roll, work.boxes[0]] * GAME_LANES)
-        for column in range(1, count):
-            other = outcomes.of_roll[roll, work.boxes[np.uint64(column)]]
-            value = larger(value, load(best, other * GAME_LANES))
-        store(work.nodes, (spec.first_roll + roll) * GAME_LANES, value)
+        value = _merged(outcomes, work.best, shared + roll)
+        store(work.nodes, (first_roll + roll) * GAME_LANES, value)
+
+
+@inline
+def _merged(outcomes: Outcomes, best: Array, merge: int) -> Any:
+    one, other = outcomes.merges[np.uint64(merge), 0], outcomes.merges[np.uint64(merge), 1]
+    return larger(load(best, one * GAME_LANES), load(best, other * GAME_LANES))
 
 
 @inline
 def _roll_dice(tables: Tables, nodes: Array) -> None:
     """From the value of each roll to that of each keep, by averaging over one die at a time."""
+    if tables.children.shape[1] == 6:
+        _average(tables, nodes, np.int64(6))  # as a constant, so that the loop is unrolled
+    else:
+        _average(tables, nodes, tables.children.shape[1])
+
+
+@inline
+def _average(tables: Tables, nodes: Array, faces: int) -> None:
     spec = tables.spec[0]
-    faces = tables.children.shape[1]
     for before in range(spec.first_roll):
         node = np.uint64(spec.first_roll - 1 - before)
         value = load(nodes, tables.children[node, 0] * GAME_LANES)
@@ -87,12 +97,14 @@ def _roll_dice(tables: Tables, nodes: Array) -> None:
 @inline
 def _choose_keeps(outcomes: Outcomes, nodes: Array) -> None:
     """From the value of each keep to that of each roll, by taking the best of its subsets."""
-    for node in range(len(nodes)):
-        value = load(nodes, node * GAME_LANES)
-        for parent in range(outcomes.parents[node, 0]):
-            smaller_set = outcomes.parents[node, np.uint64(parent + 1)]
-            value = larger(value, load(nodes, smaller_set * GAME_LANES))
-        store(nodes, node * GAME_LANES, value)
+    parents = outcomes.parents
+    for row in range(len(parents)):
+        value = load(nodes, parents[row, 0] * GAME_LANES)
+        for parent in range(MAX_DICE):  # a fixed bound unrolls better than the count itself
+            if parent == parents[row, 1]:
+                break
+            value = larger(value, load(nodes, parents[row, 2 + parent] * GAME_LANES))
+        store(nodes, parents[row, 0] * GAME_LANES, value)
 
 
 @kernel
@@ -103,9 +115,10 @@ def _plan(
     rolls: Array,
     rolls_left: Array,
     work: _Workspace,
-    keeps: Array,
+    out: Array,
 ) -> None:
-    """Write the value of each game's keep patterns, for as many as `keeps` has columns."""
+    """Write the value of each game's listed keeps into `out`, as far as it has columns."""
+    patterns = min(out.shape[1], tables.spec[0].patterns)
     for start in range(0, len(values), GAME_LANES):
         lanes = min(GAME_LANES, len(values) - start)
         deepest = 0
@@ -121,8 +134,28 @@ def _plan(
                 game = np.uint64(start + lane)
                 if rolls_left[game] == left:
                     roll = np.uint64(rolls[game])
-                    for pattern in range(keeps.shape[1]):
-                        keeps[game, pattern] = work.nodes[tables.kept[roll, pattern], lane]
+                    for pattern in range(patterns):
+                        listed = tables.rolls[roll].listed[pattern >> 5] >> (pattern & 31) & 1
+                        value = work.nodes[tables.kept[roll, pattern], lane]
+                        out[game, pattern] = value if listed else -np.inf
+
+
+@kernel
+def _pick_best(values: Array, actions: Array) -> None:
+    for game in range(len(values)):
+        highest, best = -np.inf, 0
+        for action in range(values.shape[1]):
+            highest = max(highest, values[game, action])
+        for action in range(values.shape[1]):
+            best = max(best, action * (values[game, action] >= highest - TIE))
+        actions[game] = best
+
+
+def best_actions(values: Array) -> Array:
+    """Each row's best action. A tie goes to the last, so a player scores rather than rerolls."""
+    actions = np.empty(len(values), np.int64)
+    _pick_best(values, actions)
+    return actions
 
 
 @kernel
@@ -168,13 +201,30 @@ def _list_outcomes(compiled: CompiledRules) -> Outcomes:
         first.append(first[-1] + len(example))
     columns = np.stack(of_roll, axis=1), np.concatenate(examples)
     boxes = np.repeat(np.arange(compiled.boxes), np.diff(first))
-    narrow = (np.asarray(table, np.uint32) for table in (*columns, boxes, first))
+    merges = _list_merges(of_roll, first[-1])
+    narrow = (np.asarray(table, np.uint32) for table in (*columns, boxes, first, merges))
     return Outcomes._make((*narrow, compiled.lattice.parents))
+
+
+def _list_merges(columns: list[Array], rows: int) -> Array:
+    """Every roll's maximum over the boxes, as maxima of two rows each; the last are the rolls'.
+
+    Many rolls score alike in neighboring boxes, so merging those first shares most of the work.
+    """
+    columns, merges = list(columns), []
+    while len(columns) > 2:
+        pairs = [one * rows + other for one, other in pairwise(columns)]
+        at = int(np.argmin([np.count_nonzero(np.diff(np.sort(codes))) for codes in pairs]))
+        distinct, classes = np.unique(pairs[at], return_inverse=True)
+        merges.append(np.stack(np.divmod(distinct, rows), axis=1))
+        columns[at : at + 2] = [rows + classes]
+        rows += len(distinct)
+    return np.concatenate([*merges, np.stack([columns[0], columns[-1]], axis=1)])
 
 
 def _aligned_lanes(rows: int) -> Array:
     """[rows, lanes] that starts on a cache line, so that no load straddles two."""
-    memory = np.zeros((rows + 1) * GAME_LANES)
+    memory = np.empty((rows + 1) * GAME_LANES)
     start = -memory.ctypes.data % 64 // memory.itemsize
     return memory[start : start + rows * GAME_LANES].reshape(rows, GAME_LANES)
 
@@ -202,32 +252,33 @@ class TurnPlanner:
     def turn_values(self, values: Array) -> Array:
         """[games] the value of a turn before its first roll: that of keeping nothing."""
         rolls_left = np.full(len(values), self.compiled.rules.rolls)
-        return self.keep_values(values, np.zeros_like(rolls_left), rolls_left, patterns=1)[:, 0]
+        out = np.empty((len(values), 1))
+        self.write_keeps(values, np.zeros_like(rolls_left), rolls_left, out)
+        return out[:, 0]
 
-    def keep_values(self, values: Array, rolls: Array, rolls_left: Array, patterns: int) -> Array:
-        """[games, patterns] the value of each keep; -inf where no roll is left."""
-        compiled = self.compiled
+    def write_keeps(self, values: Array, rolls: Array, rolls_left: Array, out: Array) -> None:
+        """Fill the keeps' columns of `out` [games, actions], for the games that can reroll."""
         work = _Workspace(
-            _aligned_lanes(len(self.outcomes.box)),
-            _aligned_lanes(len(compiled.lattice.nodes)),
-            np.zeros(compiled.boxes + 1, np.uint32),
+            _aligned_lanes(len(self.outcomes.box) + len(self.outcomes.merges)),
+            _aligned_lanes(len(self.compiled.lattice.nodes)),
         )
-        keeps = np.full((len(values), patterns), -np.inf)
         rolls, rolls_left = rolls.astype(np.int64), rolls_left.astype(np.int64)
-        _plan(compiled.tables, self.outcomes, values, rolls, rolls_left, work, keeps)
-        return keeps
+        _plan(self.compiled.tables, self.outcomes, values, rolls, rolls_left, work, out)
 
     def action_values(self, state: State, values: Array) -> Array:
         """[games, actions] in the positions encoding; -inf where masked."""
-        keeps = self.keep_values(values, state.roll, state.rolls_left, self.compiled.patterns)
+        out = np.full((len(state), self.compiled.actions), -np.inf)
         now = np.take_along_axis(values, self.outcomes.of_roll[state.roll][:, None], axis=2)
-        return masked(state, keeps, now.reshape(len(state), state.rules.turns))
+        out[:, self.compiled.patterns :] = now.reshape(len(state), state.rules.turns)
+        self.write_keeps(values, state.roll, state.rolls_left, out)
+        return close_finished(state, out)
 
 
-def masked(state: State, keeps: Array, boxes: Array) -> Array:
-    """Join the values of keeps and boxes, with -inf where the mask has no action."""
-    values = np.where(state.mask, np.hstack([keeps, boxes]), -np.inf)
-    values[state.done, 0] = 0
+def close_finished(state: State, values: Array) -> Array:
+    """Give finished games what their mask lists: action 0, with nothing to come."""
+    finished = np.flatnonzero(state.done)
+    values[finished] = -np.inf
+    values[finished, 0] = 0
     return values
 
 

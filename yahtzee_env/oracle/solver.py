@@ -19,9 +19,8 @@ from ..engine.records import Array
 from ..engine.state import State
 from ..files import cache_folder, write_atomically
 from ..rules import Rules, get_rules
-from .planner import masked, planner_for
+from .planner import close_finished, planner_for
 from .table import (
-    CHUNK,
     fill_table,
     outcome_values,
     table_shape,
@@ -50,21 +49,16 @@ class Oracle:
         Actions are in the positions encoding, and masked ones are -inf. With several players
         these are the mover's own points.
         """
-        compiled = self._compiled
+        compiled, planner = self._compiled, planner_for(self._compiled)
         if state.rules != self.rules:
             raise ValueError(f"This oracle is for {self.rules.name!r}, not {state.rules.name!r}.")
         cards, rolls = state.card_records()[:, 0], state.roll.astype(np.int64)
-        boxes = np.empty((len(state), compiled.boxes))
-        value_boxes(compiled.tables, self._table.values, cards, rolls, boxes)
-        keeps = np.empty((len(state), compiled.patterns))
-        rerolling = np.flatnonzero(state.rolls_left)
-        for start in range(0, len(rerolling), CHUNK):
-            games = rerolling[start : start + CHUNK]
-            values = outcome_values(compiled, self._table, cards.take(games))
-            keeps[games] = planner_for(compiled).keep_values(
-                values, rolls[games], state.rolls_left[games], compiled.patterns
-            )
-        return masked(state, keeps, boxes)
+        out = np.empty((len(state), compiled.actions))
+        value_boxes(compiled.tables, self._table.values, cards, rolls, out)
+        if state.rolls_left.any():
+            for games, values in outcome_values(compiled, self._table, cards):
+                planner.write_keeps(values, rolls[games], state.rolls_left[games], out[games])
+        return close_finished(state, out)
 
     def regret(self, state: State, actions: ArrayLike) -> Array:
         """[games] the best action's value less the chosen one's. An illegal move raises."""

@@ -1,6 +1,7 @@
 """The table of every card's value: how it is indexed, read and filled."""
 
 import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from ..engine.compiled import CompiledRules
 from ..engine.jit import inline, kernel
+from ..engine.lanes import trailing_zeros
 from ..engine.records import CARD, PROGRESS_BITS, Array, Record, Tables
 from ..engine.scoring import advance, arms, extra_yahtzees, placement, subtotal
 from ..rules import Rules
 from .planner import Outcomes, planner_for
 
-CHUNK = 512  # cards planned in one call: their outcome values stay in the processor's cache
+_CHUNK = 512  # cards planned in one call: their outcome values stay in the processor's cache
 
 
 def table_shape(rules: Rules) -> tuple[int, int, int]:
@@ -77,7 +79,7 @@ def _tabulate_moves(tables: Tables, outcomes: Outcomes, table: ValueTable) -> No
 
 
 @kernel
-def value_outcomes(
+def _value_outcomes(
     tables: Tables, outcomes: Outcomes, table: ValueTable, flat: Array, cards: Array, out: Array
 ) -> None:
     """Fill `out` [cards, 1, outcomes] for the planner. `flat` is `table.values`, flattened."""
@@ -88,9 +90,10 @@ def value_outcomes(
         column = np.uint64(_column(spec, card.progress))
         for outcome in range(out.shape[2]):
             out[index, 0, outcome] = -np.inf
-        for box in range(spec.boxes):
-            if (card.filled >> box) & 1:
-                continue
+        boxes = spec.all_boxes & ~card.filled
+        while boxes:
+            box = trailing_zeros(boxes)
+            boxes &= boxes - 1
             row = np.uint64(((card.filled | 1 << box) * flags + card.armed) * columns)
             end = outcomes.first[box + 1]
             ordinary = table.jokers_from[box] if card.filled & spec.yahtzee_box else end
@@ -104,11 +107,17 @@ def value_outcomes(
 
 @kernel
 def value_boxes(tables: Tables, values: Array, cards: Array, rolls: Array, out: Array) -> None:
+    """Fill `out` [cards, actions] with the value of each box, and -inf for each keep."""
     spec = tables.spec[0]
     for index in range(len(cards)):
-        roll = tables.rolls[rolls[index]]
-        for box in range(spec.boxes):
-            out[index, box] = _box_value(spec, values, cards[index], roll, box)
+        card, roll = cards[index], tables.rolls[rolls[index]]
+        for action in range(out.shape[1]):
+            out[index, action] = -np.inf
+        boxes = placement(spec, roll, card)[0]
+        while boxes:
+            box = trailing_zeros(boxes)
+            boxes &= boxes - 1
+            out[index, spec.patterns + box] = _box_value(spec, values, card, roll, box)
 
 
 @kernel
@@ -127,9 +136,7 @@ def _mark_reachable(tables: Tables, box_points: Array, reachable: Array) -> None
         in_bonus |= spec.bonus_boxes[bonus]
     reachable[0, 0] = True
     for filled in range(1, len(reachable)):
-        box = 0
-        while not (filled >> box) & 1:
-            box += 1
+        box = trailing_zeros(filled)
         for column in range(reachable.shape[1]):
             if filled & ~in_bonus:
                 reachable[filled, column] = reachable[filled & in_bonus, column]
@@ -152,11 +159,14 @@ def wrap_values(compiled: CompiledRules, values: Array) -> ValueTable:
     return table
 
 
-def outcome_values(compiled: CompiledRules, table: ValueTable, cards: Array) -> Array:
-    outcomes = planner_for(compiled).outcomes
-    out = np.empty((len(cards), 1, len(outcomes.box)))
-    value_outcomes(compiled.tables, outcomes, table, table.values.reshape(-1), cards, out)
-    return out
+def outcome_values(compiled: CompiledRules, table: ValueTable, cards: Array) -> Iterator[tuple[slice, Array]]:
+    """The planner's input, a chunk of the cards at a time. Each overwrites the one before."""
+    outcomes, flat = planner_for(compiled).outcomes, table.values.reshape(-1)
+    buffer = np.empty((min(_CHUNK, len(cards)), 1, len(outcomes.box)))
+    for start in range(0, len(cards), _CHUNK):
+        chunk, out = slice(start, start + _CHUNK), buffer[: len(cards) - start]
+        _value_outcomes(compiled.tables, outcomes, table, flat, cards[chunk], out)
+        yield chunk, out
 
 
 def fill_table(compiled: CompiledRules, threads: int) -> Array:
@@ -180,13 +190,12 @@ def fill_table(compiled: CompiledRules, threads: int) -> Array:
         rows, armed, columns = np.nonzero(reachable[masks][:, None] & flags[:, :, None])
         cards = np.zeros(len(rows), CARD)
         cards["filled"], cards["armed"], cards["progress"] = masks[rows], armed, progress[columns]
-        chunks = (cards[start : start + CHUNK] for start in range(0, len(cards), CHUNK))
-        values = [planner.turn_values(outcome_values(compiled, table, chunk)) for chunk in chunks]
+        values = [planner.turn_values(ends) for _, ends in outcome_values(compiled, table, cards)]
         table.values[masks[rows], armed, columns] = np.concatenate(values)
 
     masks = np.arange(shape[0])
     filled = sum((masks >> box) & 1 for box in range(compiled.boxes))
-    per_task = max(1, 16 * CHUNK // shape[2])
+    per_task = max(1, 16 * _CHUNK // shape[2])
     with ThreadPoolExecutor(threads) as pool:
         for count in reversed(range(compiled.boxes)):
             level = masks[filled == count]
