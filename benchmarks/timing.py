@@ -34,5 +34,8 @@ def header(*titles: str) -> None:
 
 
 def row(*cells: object) -> None:
-    shown = [f"{cell:,.{0 if cell >= 100 else 2}f}" if isinstance(cell, float) else cell for cell in cells]
+    shown = [
+        f"{cell:,.{0 if cell >= 100 else 2}f}" if isinstance(cell, float) else cell
+        for cell in cells
+    ]
     print("| " + " | ".join(map(str, shown)) + " |", flush=True)

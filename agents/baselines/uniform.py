@@ -5,7 +5,7 @@ from yahtzee_env.engine.records import Array
 
 
 class RandomAgent:
-    """Picks uniformly among the legal moves. Its seed fixes its move in each game's each decision."""
+    """Picks uniformly among the legal moves. Its seed fixes every choice in every game."""
 
     def __init__(self, seed: int) -> None:
         self.seed = seed

@@ -33,7 +33,7 @@ def run(parser: Parser, arguments: list[str]) -> int:
     write_sweep_page(out / REPORT, results)
     print(f"{sweep.games:,} games a run, with 95% intervals across training seeds.\n")
     show_table(*tables.sweep_points(results))
-    print(printable(f"\nWrote {TABLE}, {CSV} and {REPORT} in {out}"))
+    print(f"\nWrote {TABLE}, {CSV} and {REPORT} in {printable(str(out))}")
     failed = tables.failed_runs(results)
     for entry in failed:
         print(printable(f"Failed: {entry['folder']}: {entry['error']}"), file=sys.stderr)

@@ -115,6 +115,5 @@ def _report(folder: Path) -> None:
         print(f"Expected score: about {progress.curve[-1]['expected']:.1f}.")
     rivals = " heuristic" * (config.seats - 1)
     rules = printable(shlex.quote(str(config.rules)))
-    print(
-        f"Next: yahtzee {'match' if rivals else 'evaluate'} {_quoted(folder)}{rivals} --rules {rules}"
-    )
+    command = "match" if rivals else "evaluate"
+    print(f"Next: yahtzee {command} {_quoted(folder)}{rivals} --rules {rules}")

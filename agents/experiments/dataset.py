@@ -142,7 +142,7 @@ def record_dataset(
             observation_space=env.observation_space,
             action_space=env.action_space,
             algorithm_name=recording.entrant.name,
-            description=f"{rules.name} solitaire, with a share of {recording.epsilon} random moves.",
+            description=f"{rules.name} solitaire, with {recording.epsilon:.1%} random moves.",
             data_format="hdf5",
         )
         described = {"format": FORMAT, "rules": rules.name, "seed": recording.seed}

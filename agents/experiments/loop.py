@@ -23,7 +23,7 @@ from ..evaluation.playout import dealt, final_scores
 from ..evaluation.tally import Solitaire
 from ..evaluation.workers import SHARD_GAMES, run_shards, torch_threads
 from ..learners import config as configs
-from ..learners.base import Learner, pick_threads, require_finite
+from ..learners.base import Learner, flushed_denormals, pick_threads, require_finite
 from ..learners.planner import PlannerLearner
 from ..learners.ppo import PPO
 from ..learners.runs import CHECKPOINT, MODEL, RECORD, Progress, Run, read_tensors, write_tensors
@@ -56,7 +56,7 @@ def run_to_budget(
     on_update: Callable[[float, dict[str, float]], None] | None,
 ) -> None:
     run.config = replace(run.config, threads=pick_threads(run.config.threads))
-    with _deferred_stop() as stopping, torch_threads(run.config.threads), _flushed_denormals():
+    with _deferred_stop() as stopping, torch_threads(run.config.threads), flushed_denormals():
         learner = _restored(folder, run, opponents)
         _save(folder, run, learner)
         config, progress = run.config, run.progress
@@ -141,16 +141,6 @@ def _reported_divergence(folder: Path, run: Run) -> Iterator[None]:
             f"Training diverged to NaN or infinity after {run.progress.steps:,} steps. {folder} "
             "keeps the last good checkpoint. Try a lower learning rate."
         ) from error
-
-
-@contextmanager
-def _flushed_denormals() -> Iterator[None]:
-    """The tiny probabilities of a confident policy slow a processor many times over."""
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The scaffolding that the learners share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -102,6 +104,16 @@ def require_finite(values: Tensor) -> None:
 def stop_on_nan(layer: nn.Module) -> None:
     """Catch NaN where it first shows, before it turns into an illegal move or a library error."""
     layer.register_forward_hook(lambda _, __, output: require_finite(output.detach()))
+
+
+@contextmanager
+def flushed_denormals() -> Iterator[None]:
+    """The tiny probabilities of a confident policy slow a processor many times over."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def pick_device(name: str) -> torch.device:

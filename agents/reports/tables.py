@@ -1,5 +1,6 @@
 """Results as rows of text, for the terminal and the HTML pages alike."""
 
+import itertools
 from typing import Any, NamedTuple
 
 from ..loading import KINDS
@@ -7,7 +8,7 @@ from ..loading import KINDS
 Row = dict[str, Any]
 
 NO_ORACLE = "These rules are too large to solve, so all figures are raw scores."
-EXPECTED = "Expected is the optimum less the regret of the agent's moves: its mean, with the luck taken out."
+EXPECTED = "Expected is the mean with the luck taken out: the optimum less the moves' regret."
 
 
 class TextTable(NamedTuple):
@@ -77,7 +78,7 @@ def differences(results: Row) -> TextTable:
     pairs = dict(zip(indices, results["differences"], strict=True))
     order = sorted(range(len(rows)), key=lambda index: -strength(rows[index]))
     lines = []
-    for better, worse in zip(order, order[1:], strict=False):
+    for better, worse in itertools.pairwise(order):
         pair, sign = pairs[min(better, worse), max(better, worse)], 1 if better < worse else -1
         keys = [("expected", "expected_ci95")] * graded + [("mean", "ci95")]
         gaps = [

@@ -172,7 +172,9 @@ def _standing(spec: Record, encoder: Encoder, card: Record, bonus: int) -> tuple
 
 
 @inline
-def _write_card(spec: Record, encoder: Encoder, counts: _Counts, card: Record, out: Array, at: int) -> int:
+def _write_card(
+    spec: Record, encoder: Encoder, counts: _Counts, card: Record, out: Array, at: int
+) -> int:
     """Write the slices of `card_sizes` at an offset in `out`."""
     layout = encoder.layout[0]
     open_boxes = where(spec.all_boxes & ~card.filled, _ONE)

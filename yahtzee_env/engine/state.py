@@ -117,7 +117,7 @@ class State:
         return self.board.cards.reshape(-1, self.compiled.cards).take(rows, axis=0)
 
     def observe(self, observation: str = "features", opponents: bool = True) -> Array:
-        """[games, size] what the environment shows the mover; as in solitaire if not `opponents`."""
+        """[games, size] the mover's observation; as in solitaire if not `opponents`."""
         features = one_of("observation", observation, OBSERVATIONS) == "features"
         encoder = build_encoder(self.compiled, features, self.players if opponents else 1)
         out = np.empty((len(self), encoder.layout["size"][0]), np.float32)

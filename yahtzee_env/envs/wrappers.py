@@ -38,7 +38,7 @@ class _Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs)
 
 
 class DictObservation(_Wrapper):
-    """Observations become a dict that also carries the mask, under the keys that a library wants."""
+    """Observations become a dict that also carries the mask, under keys of your choice."""
 
     def __init__(
         self,

@@ -159,7 +159,9 @@ def wrap_values(compiled: CompiledRules, values: Array) -> ValueTable:
     return table
 
 
-def outcome_values(compiled: CompiledRules, table: ValueTable, cards: Array) -> Iterator[tuple[slice, Array]]:
+def outcome_values(
+    compiled: CompiledRules, table: ValueTable, cards: Array
+) -> Iterator[tuple[slice, Array]]:
     """The planner's input, a chunk of the cards at a time. Each overwrites the one before."""
     outcomes, flat = planner_for(compiled).outcomes, table.values.reshape(-1)
     buffer = np.empty((min(_CHUNK, len(cards)), 1, len(outcomes.box)))

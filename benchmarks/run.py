@@ -1,0 +1,187 @@
+"""Speed and memory, each beside its yardstick in the same run. Close other programs first.
+
+Usage: python benchmarks/run.py [SECTION...]
+"""
+
+import os
+import random
+import sys
+import tempfile
+import time
+from functools import partial
+
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: CPU time would count its idle spinning
+
+import gymnasium as gym
+import numpy as np
+import yatzy_solver
+from environments import single, vector
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import DummyVecEnv
+from timing import Work, header, python, rates, row
+
+from yahtzee_agents import PPOConfig, evaluate, load_agent
+from yahtzee_agents.evaluation.playout import dealt, final_scores
+from yahtzee_agents.learners.base import OPTIMIZERS, flushed_denormals
+from yahtzee_agents.learners.ppo import PPO
+from yahtzee_agents.learners.sb3 import trunk_policy
+from yahtzee_agents.loading import load_entrant
+from yahtzee_env import PRESETS, solve
+
+HASBRO = PRESETS["hasbro"]
+
+
+def counted(units: float, function, *arguments, **options) -> Work:
+    def work() -> float:
+        function(*arguments, **options)
+        return units
+
+    return work
+
+
+def optimal_games() -> float:
+    player = load_entrant("optimal", HASBRO, 0)
+    for stream in range(8):
+        final_scores(dealt(HASBRO, stream, np.arange(2048)), [player])
+    return 8 * 2048
+
+
+def training() -> tuple[Work, Work]:
+    """Both get the same network, optimizer, keep encoding, rollout and batch."""
+    config = PPOConfig(device="cpu", precision="float32")
+    ours, steps = PPO(config, HASBRO, 0, []), 4 * config.envs * config.rollout_steps
+    optimizer, options = OPTIMIZERS[config.optimizer]
+    theirs = MaskablePPO(
+        "MlpPolicy",
+        DummyVecEnv([partial(gym.make, "Yahtzee-v0", rules=HASBRO, keeps="faces")] * config.envs),
+        n_steps=config.rollout_steps,
+        batch_size=config.batch_size,
+        n_epochs=config.epochs,
+        policy_kwargs=trunk_policy(config)
+        | {"optimizer_class": optimizer, "optimizer_kwargs": options},
+        device="cpu",
+    )
+    return (
+        counted(steps, lambda: [ours.update(0.1) for _ in range(4)]),
+        counted(steps, theirs.learn, steps, reset_num_timesteps=False),
+    )
+
+
+def yardsticks() -> None:
+    header("Work, a CPU second", "Ours", "Yardstick", "Theirs", "Ratio")
+
+    def compare(work: str, yardstick: str, ours: Work, theirs: Work, rounds: int = 9) -> None:
+        mine, other = rates(ours, theirs, rounds=rounds)
+        row(work, mine, yardstick, other, f"{mine / other:.1f}×")  # noqa: RUF001
+
+    compare("Steps, one environment", "`CartPole-v1`", single("Yahtzee-v0"), single("CartPole-v1"))
+    both = (vector(name, 1024) for name in ("Yahtzee-v0", "CartPole-v1"))
+    compare("Steps, 1,024 environments", "CartPole's vector environment", *both, rounds=21)
+    variant, built = yatzy_solver.Variant("american+forced-joker"), []
+    theirs = counted(1, lambda: built.append(yatzy_solver.Solver.build(variant)))
+    compare("Solves of `hasbro`", "`yatzy-solver`", counted(1, solve, HASBRO, False), theirs, 3)
+    assert abs(built[0].state_value("upper 0 | filled -") - solve(HASBRO).expected_score) < 1e-8
+    theirs = counted(2000, built[0].simulate, 2000)
+    compare("Games of `optimal`", "`yatzy-solver`", optimal_games, theirs, 5)
+    with flushed_denormals():
+        compare("`ppo` training steps", "MaskablePPO over `DummyVecEnv`", *training(), rounds=5)
+
+
+def gym_yahtzee_steps() -> Work:
+    from gym_yahtzee.envs import YahtzeeSingleEnv
+
+    env = YahtzeeSingleEnv()
+
+    def work() -> float:
+        for _ in range(10_000):
+            if env.step(random.choice(env.pyhtzee.get_possible_actions()))[2]:
+                env.reset()
+        return 10_000
+
+    return work
+
+
+def environments() -> None:
+    header("Environments", "Steps a CPU second", "Against CartPole")
+    for count in (1, 16, 256, 4096, 65_536):
+        steps = max(40, min(3000, 2**20 // count))
+        ours, theirs = rates(
+            *(vector(name, count, steps) for name in ("Yahtzee-v0", "CartPole-v1"))
+        )
+        row(f"{count:,}", ours, ours / theirs)
+    header("Game", "One environment", "1,024 environments", "Against CartPole's 1,024")
+    games = {
+        f"`{name}`": {"rules": name} for name in ("classic", "yatzy", "triple", "painted", "mini")
+    }
+    games['`classic`, `keeps="faces"`'] = {"keeps": "faces"}
+    games["`classic`, three `random` opponents"] = {"opponents": [load_agent("random")] * 3}
+    cartpole = vector("CartPole-v1", 1024, 300)
+    for label, options in games.items():
+        steps = 1000 if "opponents" in options else 20_000
+        works = single("Yahtzee-v0", steps, **options), vector("Yahtzee-v0", 1024, 300, **options)
+        one, many, theirs = rates(*works, cartpole, rounds=3)
+        row(label, one, many, many / theirs)
+    row("`gym-yahtzee` 1.0.2, with its list of legal moves", *rates(gym_yahtzee_steps()), "", "")
+
+
+def threads() -> None:
+    header("Work, a second of wall time", "One thread", "Two threads", "Gain")
+    jobs = {
+        "Solves of `hasbro`": partial(counted, 1, solve, HASBRO, False),
+        "Graded games of `optimal`": partial(
+            counted, 16_384, evaluate, ["optimal"], HASBRO, 16_384
+        ),
+        "Graded games of `ppo`": partial(counted, 4096, evaluate, ["ppo"], HASBRO, 4096),
+    }
+    for label, job in jobs.items():
+        one, two = rates(job(threads=1), job(threads=2), rounds=3, clock=time.perf_counter)
+        row(label, one, two, two / one)
+
+
+MEASURED = """
+import sys, time, yahtzee_agents
+yahtzee_agents.evaluate(["tips"], games=2)
+started = time.process_time()
+yahtzee_agents.evaluate(["tips"], games=int(sys.argv[1]))
+print(time.process_time() - started, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+def scaling() -> None:
+    if sys.platform != "linux":
+        return print("\nThe scaling section reads peak memory as Linux reports it.")
+    header("Graded games of `tips`", "CPU seconds", "Microseconds a game", "Peak memory, MB")
+    for games in (10_000, 100_000, 1_000_000):
+        seconds, peak = map(float, python("-c", MEASURED, str(games)).split())
+        row(f"{games:,}", seconds, 1e6 * seconds / games, peak / 1024)
+
+
+def startup() -> None:
+    header("Command", "Seconds of wall time")
+    first_step = "import gymnasium as g, {}; e = g.make('{}'); e.reset(); e.step(0)"
+    commands = {
+        "`yahtzee --help`": ["-m", "yahtzee_agents", "--help"],
+        "Import to first step": ["-c", first_step.format("yahtzee_env", "Yahtzee-v0")],
+        "The same for `CartPole-v1`": ["-c", first_step.format("sys", "CartPole-v1")],
+        "`yahtzee advise`": ["-m", "yahtzee_agents", "advise", "--dice", "11346"],
+    }
+    works = [counted(1, python, *command) for command in commands.values()]
+    for label, rate in zip(commands, rates(*works, clock=time.perf_counter), strict=True):
+        row(label, 1 / rate)
+    cold = {
+        "Import to first step": commands["Import to first step"],
+        "`yahtzee evaluate --games 2`": ["-m", "yahtzee_agents", "evaluate", "--games", "2"],
+    }
+    for label, command in cold.items():
+        with tempfile.TemporaryDirectory() as cache:
+            started = time.perf_counter()
+            python(*command, env=os.environ | {"YAHTZEE_CACHE_DIR": cache})
+            row(f"{label}, with nothing compiled or solved", time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    sections = {
+        part.__name__: part for part in (yardsticks, environments, threads, scaling, startup)
+    }
+    for name in sys.argv[1:] or sections:
+        sections[name]()

@@ -1,0 +1,175 @@
+"""Sweeps, locally and on a real Ray, and datasets."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import minari
+import numpy as np
+import pytest
+import ray
+from helpers import COMMAND, YACHT, wait_for
+
+from yahtzee_agents import evaluate, load_results, match
+
+SWEEP = """
+seeds = [0, 1]
+[train]
+rules = "mini"
+steps = 20_000
+width = 16
+envs = 64
+curve_games = 20
+checkpoint_seconds = 0.05
+[grid]
+{}
+[evaluate]
+games = 100
+"""
+
+
+def values(folder):
+    points = load_results(Path(folder, "results.json"))["points"]
+    return [(point["value"], point["ci95"]) for point in points]
+
+
+def test_a_sweep_survives_a_kill_and_a_failed_run_and_keeps_what_is_finished(yahtzee):
+    Path("s.toml").write_text(SWEEP.format("learning_rate = [0.01, 1e30]"))
+    process = subprocess.Popen(
+        [*COMMAND, "sweep", "s.toml", "--out", "out"], start_new_session=True
+    )
+    wait_for(lambda: list(Path("out").rglob("model.safetensors")))
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    assert "diverged" in yahtzee("sweep", "s.toml", "--out", "out", code=1)
+    good, bad = load_results("out/results.json")["points"]
+    assert (good["seeds"], good["measure"], bad["failed"]) == (2, "expected", 2)
+    low, high = sorted(run["expected"] for run in good["runs"])
+    assert good["ci95"][1] - good["value"] == pytest.approx(12.706 * (high - low) / 2)
+    assert Path("out/report.html").read_text().count("<svg") == 2
+    assert Path("out/results.csv").read_text().startswith("learning_rate,kind,measure,value")
+
+    model = Path("out", good["runs"][0]["folder"], "model.safetensors")
+    written = model.stat().st_mtime_ns
+    Path("s.toml").write_text(SWEEP.format("learning_rate = [0.01]"))
+    yahtzee("sweep", "s.toml", "--out", "out")
+    assert (model.stat().st_mtime_ns, values("out")) == (written, [(good["value"], good["ci95"])])
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ("gae_lamda = [0.5]", "Did you mean 'gae_lambda'"),
+        ("gae_lambda = 0.5", "must be a list"),
+        ("gae_lambda = ['high']", "must be a number"),
+        ("gae_lambda = [0.5, 0.5]", "listed twice"),
+        ("seed = [1]", "seeds = "),
+        (f"width = {list(range(1, 200))}\ndepth = {list(range(1, 200))}", "number of runs"),
+        ("gae_lambda = [", "Cannot load s.toml"),
+    ],
+)
+def test_a_bad_sweep_file_is_refused_before_any_work(grid, message, yahtzee):
+    Path("s.toml").write_text(SWEEP.format(grid))
+    assert message in yahtzee("sweep", "s.toml", "--out", "out", code=2)
+    assert not Path("out").exists()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    context = ray.init(address="local", num_cpus=2, include_dashboard=False)
+    assert context["node_ip_address"] == "127.0.0.1"
+    yield context["address"]
+    ray.shutdown()
+
+
+SUICIDAL = """
+import os, pathlib, signal
+def act(state):
+    flag = pathlib.Path({flag!r})
+    if os.getpid() != {driver} and not flag.exists():
+        flag.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return state.mask.argmax(axis=1)
+"""
+
+
+@pytest.fixture
+def suicidal(tmp_path):
+    """An agent that kills the first other process that it plays in."""
+    flag = tmp_path / "killed"
+    (tmp_path / "agent.py").write_text(SUICIDAL.format(flag=str(flag), driver=os.getpid()))
+    yield f"{tmp_path / 'agent.py'}:act"
+    assert flag.exists()
+
+
+@pytest.mark.xdist_group("ray")
+def test_ray_gives_the_local_results_though_a_worker_dies(cluster, suicidal):
+    agents = [suicidal, "greedy"]
+    assert evaluate(agents, YACHT, 4500, ray=cluster) == evaluate(agents, YACHT, 4500)
+    assert match(agents, "mini", 9000, ray=cluster) == match(agents, "mini", 9000)
+    with pytest.raises(ValueError, match="no rolls are left"):
+        evaluate([lambda state: np.zeros(len(state), int)], games=10, ray=cluster)
+
+
+@pytest.mark.xdist_group("ray")
+def test_a_sweep_on_ray_equals_the_local_one_though_a_worker_dies(cluster, suicidal, yahtzee):
+    Path("s.toml").write_text(SWEEP.format(f"opponents = [[{json.dumps(suicidal)}]]"))
+    yahtzee("sweep", "s.toml", "--out", "remote", "--ray", cluster)
+    yahtzee("sweep", "s.toml", "--out", "local")
+    assert values("remote") == values("local")
+    models = [
+        [p.read_bytes() for p in sorted(Path(f).rglob("model.*"))] for f in ("remote", "local")
+    ]
+    assert models[0] == models[1] != []
+
+
+@pytest.mark.parametrize(("rules", "keeps"), [("hasbro", "faces"), ("triple", "positions")])
+def test_a_dataset_loads_in_minari_and_replays(rules, keeps, yahtzee, monkeypatch):
+    options = ["--rules", rules, "--keeps", keeps, "--games", 6, "--epsilon", 0.2, "--out", "data"]
+    yahtzee("dataset", "greedy", *options)
+    assert "already exists" in yahtzee("dataset", "greedy", *options, code=2)
+    shutil.move("data", "moved")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("moved").absolute()))
+    dataset = minari.load_dataset(f"{rules}-greedy-v0")
+    env = dataset.recover_environment()
+    assert dataset.total_episodes == 6
+    for episode, about in zip(dataset, dataset.storage.get_episode_metadata(range(6)), strict=True):
+        seen, info = env.reset(seed=about["seed"])
+        for step, action in enumerate(episode.actions):
+            assert (seen == episode.observations[step]).all()
+            assert (info["action_mask"] == episode.infos["action_mask"][step]).all()
+            seen, reward, done, _, info = env.step(action)
+            assert (reward, done) == (episode.rewards[step], episode.terminations[step])
+        assert done
+        assert ("action_values" in episode.infos) == (rules == "hasbro")
+
+
+def test_a_datasets_action_values_show_its_exploration(yahtzee, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("data").absolute()))
+    shares = []
+    for epsilon in (0, 0.5):
+        yahtzee(
+            "dataset",
+            "optimal",
+            "--rules",
+            YACHT,
+            "--games",
+            20,
+            "--epsilon",
+            epsilon,
+            "--id",
+            f"d-v{len(shares)}",
+        )
+        best = []
+        for episode in minari.load_dataset(f"d-v{len(shares)}"):
+            worth = episode.infos["action_values"]
+            assert (np.isfinite(worth) == episode.infos["action_mask"]).all()
+            best += [
+                row[action] == row.max()
+                for row, action in zip(worth, episode.actions, strict=False)
+            ]
+        shares.append(np.mean(best))
+    assert shares == pytest.approx([1, 0.55], abs=0.07)

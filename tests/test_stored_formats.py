@@ -1,0 +1,89 @@
+"""What a release stored must open in every later one. Never regenerate these fixtures."""
+
+import json
+import shutil
+
+import pytest
+from helpers import FIXTURES
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from yahtzee_agents import evaluate, load_agent, load_results, resume
+
+FIRST = FIXTURES / "format-1"
+RUNS = ["ppo", "planner", "duelist", "sb3-ppo", "sb3-dqn"]
+
+
+def test_stored_runs_play_as_they_did(monkeypatch):
+    monkeypatch.chdir(FIRST)
+    stored = load_results("evaluation.json")
+    again = evaluate(
+        [f"./{name}" for name in RUNS], stored["rules"], stored["games"], stored["seed"]
+    )
+    for row, before in zip(again["agents"], stored["agents"], strict=True):
+        assert row["expected"] == pytest.approx(before["expected"], abs=0.1)
+        assert row["curve"] == before["curve"]
+
+
+@pytest.mark.parametrize("name", [*RUNS, "own-rules"])
+def test_stored_checkpoints_resume(name, tmp_path):
+    folder = shutil.copytree(FIRST / name, tmp_path / name)
+    before = json.loads((folder / "run.json").read_text())
+    after = json.loads((resume(folder) / "run.json").read_text())
+    assert 0 < before["progress"]["steps"] < before["config"]["steps"] <= after["progress"]["steps"]
+    assert after["rules"] == before["rules"]
+
+
+def test_stored_match_and_sweep_results_open():
+    assert load_results(FIRST / "match.json")["agents"][0]["win_rate_ci95"][0] > 0.5
+    assert load_results(FIRST / "sweep.json")["points"][0]["seeds"] == 2
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    folder = shutil.copytree(FIRST / "ppo", tmp_path / "run")
+    (folder / "run.json").write_text('{"format": 2}')
+    with pytest.raises(ValueError, match="format 2, which is newer"):
+        load_agent(folder, "mini")
+    with pytest.raises(ValueError, match="format 2, which is newer"):
+        load_results(folder / "run.json")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "checkpoint.safetensors"])
+@pytest.mark.parametrize("damage", ["truncated", "missing", "another run's"])
+def test_damaged_weights_are_named_and_nothing_is_written(name, damage, tmp_path):
+    folder = shutil.copytree(FIRST / "ppo", tmp_path / "run")
+    (folder / name).write_bytes((FIRST / "planner" / name).read_bytes())
+    if damage == "truncated":
+        (folder / name).write_bytes((FIRST / "ppo" / name).read_bytes()[:-9])
+    elif damage == "missing":
+        (folder / name).unlink()
+    before = {path: path.read_bytes() for path in folder.glob("[!.]*.*")}
+    with pytest.raises(ValueError, match=f"Cannot load .*{name}"):
+        load_agent(folder, "mini") if name.startswith("model") else resume(folder)
+    assert before == {path: path.read_bytes() for path in folder.glob("[!.]*.*")}
+
+
+JUNK = st.sampled_from([None, -1, 10**30, 1.5, float("nan"), "", "faces", [], [[]], {}, True, 7])
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(name=st.sampled_from(["ppo", "duelist", "own-rules"]), junk=JUNK, data=st.data())
+def test_any_edit_of_a_record_loads_or_raises_a_value_error(name, junk, data, tmp_path):
+    folder = shutil.copytree(FIRST / name, tmp_path / name, dirs_exist_ok=True)
+    record = parent = json.loads((folder / "run.json").read_text())
+    while True:
+        key = data.draw(
+            st.sampled_from(list(parent if isinstance(parent, dict) else range(len(parent))))
+        )
+        if not (
+            parent[key] and isinstance(parent[key], dict | list) and data.draw(st.integers(0, 4))
+        ):
+            break
+        parent = parent[key]
+    parent[key] = junk
+    (folder / "run.json").write_text(json.dumps(record))
+    try:
+        results = evaluate([folder], "mini", 2)
+    except ValueError:
+        return
+    assert json.dumps(results, allow_nan=False)

@@ -1,0 +1,142 @@
+import copy
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from helpers import legal_moves
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+import yahtzee_env
+from yahtzee_agents import ExpectedScoreCallback, YahtzeeVecEnv, load_agent
+from yahtzee_env import PRESETS
+
+
+def assert_same_info(ours, theirs):
+    assert ours.keys() == theirs.keys()
+    for key, value in theirs.items():
+        if isinstance(value, dict):
+            assert_same_info(ours[key], value)
+        else:
+            assert all(map(np.array_equal, ours[key], value)), key
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(
+    ("rules", "keeps", "opponents"),
+    [("classic", "faces", 0), ("triple", "positions", 0), ("mini", "positions", 2)],
+)
+def test_it_equals_gymnasiums_own_vectorization(mode, rules, keeps, opponents):
+    options = {"rules": rules, "keeps": keeps, "seat": "random"}
+    if opponents:
+        options |= {"opponents": [load_agent("random", rules)] * opponents, "reward": "margin"}
+    native = gym.make_vec("Yahtzee-v0", 4, autoreset_mode=mode, **options)
+    synced = SyncVectorEnv([partial(gym.make, "Yahtzee-v0", **options)] * 4, autoreset_mode=mode)
+    assert native.metadata["autoreset_mode"] is native.autoreset_mode is mode
+    random, ends = np.random.default_rng(0), 0
+    assert data_equivalence(native.reset(seed=7), synced.reset(seed=7))
+    for _ in range(150):
+        actions = legal_moves(native.action_masks(), random)
+        (*ours, our_info), (*theirs, their_info) = native.step(actions), synced.step(actions)
+        assert data_equivalence(ours, theirs)
+        assert_same_info(our_info, their_info)
+        ends += ours[2].sum()
+        if mode is AutoresetMode.DISABLED and ours[2].any():
+            request = {"reset_mask": ours[2]}
+            assert (
+                native.reset(options=request)[0] == synced.reset(options=dict(request))[0]
+            ).all()
+            assert "reset_mask" in request
+    assert ends >= 4
+
+
+@pytest.mark.parametrize("rules", PRESETS)
+def test_ten_million_random_steps(rules):
+    envs = gym.make_vec("Yahtzee-v0", 2000, rules=rules, on_illegal="raise")
+    random, totals = np.random.default_rng(0), np.zeros(2000)
+    _, info = envs.reset(seed=0)
+    for _ in range(5000):
+        seen, rewards, done, _, info = envs.step(legal_moves(info["action_mask"], random))
+        totals += rewards
+        assert -1 <= seen.min() <= seen.max() <= 1
+        assert info["action_mask"].any(axis=1).all()
+        assert (totals == info["score"]).all()
+        totals[done] = 0
+
+
+@pytest.mark.parametrize("actions", [[0, 0, 44], [0, 0, -1], [0, 0], [0.0, 0.0, 0.0], [0, 0, 31]])
+def test_one_bad_action_moves_no_game(actions):
+    envs = gym.make_vec("Yahtzee-v0", 3, on_illegal="raise")
+    envs.reset(seed=[1, 2, 3], options={"card": {"ones": 1}})
+    envs.step([0, 0, 0])
+    untouched = copy.deepcopy(envs)
+    with pytest.raises(ValueError, match=r"Environment 2|one integer action"):
+        envs.step(actions)
+    assert (envs.step([1, 1, 1])[0] == untouched.step([1, 1, 1])[0]).all()
+
+
+@pytest.mark.parametrize("count", [0, 10**9, 2.5])
+def test_too_many_environments_are_refused_at_once(count):
+    with pytest.raises(ValueError, match="number of environments"):
+        gym.make_vec("Yahtzee-v0", count)
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_other_processes(context):
+    native = gym.make_vec("Yahtzee-v0", 2)
+    options = {"vectorization_mode": "async", "vector_kwargs": {"context": context}}
+    remote = gym.make_vec("Yahtzee-v0", 2, **options)
+    assert (native.reset(seed=1)[0] == remote.reset(seed=1)[0]).all()
+    assert (native.step([0, 32])[0] == remote.step([0, 32])[0]).all()
+    remote.close()
+
+
+@pytest.mark.filterwarnings("ignore:An illegal move")
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_vector_wrappers(mode):
+    envs = gym.make_vec("Yahtzee-v0", 500, rules="mini", keeps="faces", autoreset_mode=mode)
+    envs = yahtzee_env.VectorRegretInfo(yahtzee_env.VectorTerminalReward(envs))
+    envs = yahtzee_env.VectorDictObservation(envs)
+    seen, _ = envs.reset(seed=0)
+    random, totals, playing = np.random.default_rng(0), np.zeros(500), np.ones(500, bool)
+    while playing.any():
+        assert seen in envs.observation_space
+        careless = random.random((500, 1)) < 0.05
+        seen, rewards, done, _, info = envs.step(
+            legal_moves(seen["action_mask"] | careless, random)
+        )
+        assert (rewards == info.get("final_info", info)["score"] * done).all()
+        totals += (rewards + info["regret"]) * playing
+        playing &= ~done
+    optimum = yahtzee_env.solve("mini").expected_score
+    assert totals.mean() == pytest.approx(optimum, abs=4 * totals.std() / 500**0.5)
+
+
+def test_the_sb3_vec_env_equals_a_dummy_vec_env():
+    native, dummy = YahtzeeVecEnv(3), DummyVecEnv([partial(gym.make, "Yahtzee-v0")] * 3)
+    for envs in (native, dummy):
+        envs.seed(4)
+        envs.set_options([{"card": {"ones": 3}}, {}, {"dice": [6] * 5}])
+    assert (native.reset() == dummy.reset()).all()
+    random, episodes = np.random.default_rng(0), []
+    for _ in range(80):
+        actions = legal_moves(np.stack(native.env_method("action_masks")), random)
+        ours, theirs = native.step(actions), dummy.step(actions)
+        episodes += [(info.pop("episode"), info["score"]) for info in ours[3] if "episode" in info]
+        assert data_equivalence(ours, theirs)
+    assert episodes[-1][0]["r"] == episodes[-1][1]
+
+
+def test_maskable_ppo_on_the_vec_env_with_the_grading_callback():
+    envs = YahtzeeVecEnv(64, rules="mini", keeps="faces", on_illegal="raise")
+    grader = ExpectedScoreCallback(every=5000, games=200)
+    model = MaskablePPO("MlpPolicy", envs, 3e-3, n_steps=16, batch_size=256, n_epochs=2, seed=0)
+    model.learn(20_000, callback=grader)
+    assert 25 < grader.history[-1]["expected"] < yahtzee_env.solve("mini").expected_score
+    assert evaluate_policy(model, envs, 640)[0] == pytest.approx(
+        grader.history[-1]["expected"], abs=3
+    )
