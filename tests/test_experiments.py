@@ -80,8 +80,8 @@ def test_a_bad_sweep_file_is_refused_before_any_work(grid, message, yahtzee):
 @pytest.fixture(scope="module")
 def cluster():
     context = ray.init(address="local", num_cpus=2, include_dashboard=False)
-    assert context["node_ip_address"] == "127.0.0.1"
-    yield context["address"]
+    assert context.address_info["node_ip_address"] == "127.0.0.1"
+    yield context.address_info["address"]
     ray.shutdown()
 
 

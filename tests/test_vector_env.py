@@ -101,6 +101,7 @@ def test_vector_wrappers(mode):
     envs = gym.make_vec("Yahtzee-v0", 500, rules="mini", keeps="faces", autoreset_mode=mode)
     envs = yahtzee_env.VectorRegretInfo(yahtzee_env.VectorTerminalReward(envs))
     envs = yahtzee_env.VectorDictObservation(envs)
+    assert envs.autoreset_mode == AutoresetMode(mode)
     seen, _ = envs.reset(seed=0)
     random, totals, playing = np.random.default_rng(0), np.zeros(500), np.ones(500, bool)
     while playing.any():

@@ -60,7 +60,7 @@ class TipsAgent:
 def _dice_to_keep(dice: Array, counts: Array, is_open: Array, chasing_bonus: Array) -> Array:
     """[games, 5] the dice of the first plan that applies."""
     # Chase the most frequent face, above all one that the upper section still needs.
-    sums_open = is_open[:, [THREE_KIND, FOUR_KIND]].any(axis=1)
+    sums_open = is_open[:, THREE_KIND] | is_open[:, FOUR_KIND]
     useful = is_open[:, :6] | (sums_open[:, None] & (FACES >= 4))
     useful |= is_open[:, [YAHTZEE]] & (counts >= 3)
     liking = counts + is_open[:, :6] * (0.5 + 0.7 * chasing_bonus[:, None]) + FACES / 10

@@ -86,7 +86,7 @@ def _read_move(line: str, state: State) -> int:
     elif line[0].isdecimal() and box_name(line) not in state.rules.box_names:
         action = _read_keep(line, state)
     else:
-        action = _read_box(rest if verb in ("score", "s") else line, state)
+        action = _read_box(rest if verb == "score" else line, state)
     if not state.mask[0, action] and (action >= state.compiled.patterns or not state.rolls_left[0]):
         raise ValueError(
             explain_illegal(state, action).split(": ", 1)[1].split(" (")[0].capitalize() + "."
@@ -176,7 +176,7 @@ def _play(
             print(printable(f"Turn {turn + 1}, {names[seat]}: {dice}  ->  {move}{points}"))
             time.sleep(delay * (seated[seat].kind != "person"))
         if oracle and (regret := oracle.regret(state, actions)[0]) > 1e-9:
-            best = action_name(state, oracle.action_values(state).argmax())
+            best = action_name(state, int(oracle.action_values(state).argmax()))
             cells = [str(turn + 1), dice, move, best, f"{regret:.1f}"]
             decisions[seat].append(_Decision(regret, cells))
 

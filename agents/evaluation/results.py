@@ -39,7 +39,7 @@ def write_csv(path: Path, rows: Sequence[dict[str, Any]], results: dict[str, Any
 
 
 def _cells(key: str, value: Any) -> list[tuple[str, Any]]:
-    if key.endswith("ci95"):
+    if key in ("ci95", "expected_ci95", "win_rate_ci95"):
         return list(zip((f"{key}_low", f"{key}_high"), value or (None, None), strict=True))
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return [(key, "'" + value)]  # or a spreadsheet would run it as a formula

@@ -3,6 +3,7 @@
 Shards are the same wherever they run and are added up in order, so the results are too.
 """
 
+import logging
 import os
 import sys
 from collections import deque
@@ -107,11 +108,11 @@ def ray_session(address: str) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
-    private = (
+    private: dict[str, Any] = (
         {"include_dashboard": False, "num_cpus": available_cores()} if address == "local" else {}
     )
     try:
-        ray.init(address=address, logging_level="ERROR", log_to_driver=False, **private)
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False, **private)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise ValueError(f"Cannot reach Ray at {address!r}: {error}") from error
     try:

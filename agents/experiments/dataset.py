@@ -124,7 +124,7 @@ def record_dataset(
         raise ValueError(f"epsilon must be between 0 and 1, not {recording.epsilon}.")
     rules = recording.rules
     is_preset = PRESETS.get(rules.name) == rules
-    options = {"keeps": recording.keeps, "observation": recording.observation}
+    options: dict[str, Any] = {"keeps": recording.keeps, "observation": recording.observation}
     env = gym.make("Yahtzee-v0", rules=rules.name if is_preset else rules, **options)
     require_extra("minari", "Recording a dataset")
     import minari

@@ -63,7 +63,8 @@ def run_to_budget(
         log = SummaryWriter(str(folder / "tensorboard"), purge_step=progress.steps + 1)
         started = perf_counter() - progress.seconds
         logged_at = saved_at = progress.seconds
-        spent, figures = config.progress(progress.steps, progress.seconds), {}
+        spent = config.progress(progress.steps, progress.seconds)
+        figures: dict[str, float] = {}
         with closing(log), _reported_divergence(folder, run):
             while not (progress.finished or stopping):
                 figures |= learner.update(spent)

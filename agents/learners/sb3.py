@@ -183,7 +183,7 @@ class _MaskAppended(VecEnvWrapper):
         self._games = envs.games
 
     def reset(self) -> Array:
-        return np.hstack([self.venv.reset(), self._games.action_masks()])
+        return np.hstack([np.asarray(self.venv.reset()), self._games.action_masks()])
 
     def step_wait(self) -> Any:
         observations, rewards, done, infos = self.venv.step_wait()
@@ -192,7 +192,12 @@ class _MaskAppended(VecEnvWrapper):
             info["terminal_observation"] = np.append(
                 info["terminal_observation"], info["action_mask"]
             )
-        return np.hstack([observations, self._games.action_masks()]), rewards, done, infos
+        return (
+            np.hstack([np.asarray(observations), self._games.action_masks()]),
+            rewards,
+            done,
+            infos,
+        )
 
 
 class _MaskedQ(nn.Module):

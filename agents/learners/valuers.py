@@ -122,7 +122,7 @@ class Duelist(NetworkPlanner):
         chance = np.where(over, (1 - np.sign(rival_lead)) / 2, chance)
         values = np.full((gaps.shape[1], *after.gains.shape), -np.inf)
         # Once the result is all but settled, points break the tie.
-        values[(slice(None), *legal)] = (chance - 1e-7 * rival_lead).T
+        values[:, after.gains >= 0] = (chance - 1e-7 * rival_lead).T
         return values
 
     def outcome_values(self, situations: Array) -> Array:

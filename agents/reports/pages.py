@@ -34,7 +34,7 @@ def _curve(color: str, curves: list[list[Row]], x: str) -> charts.Curve:
 
 def write_evaluation_page(path: Path, results: Row, rules: Rules) -> None:
     optimum, colors = results["optimum"], cycle(charts.COLORS)
-    groups = [
+    groups: list[list[Row]] = [
         [row | {"color": next(colors)} for row in g] for g in tables.by_kind(results["agents"])
     ]
     rows = [row for group in groups for row in group]
@@ -67,7 +67,7 @@ def write_evaluation_page(path: Path, results: Row, rules: Rules) -> None:
 
 def write_sweep_page(path: Path, results: Row) -> None:
     finished = [point for point in tables.best_points_first(results) if point["seeds"]]
-    points = [
+    points: list[Row] = [
         point | {"color": color, "name": ", ".join(map(str, point["settings"].values())) or "all"}
         for point, color in zip(finished, cycle(charts.COLORS))
     ]

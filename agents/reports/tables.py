@@ -29,7 +29,7 @@ def _share(rate: float | None) -> str:
 
 
 def strength(row: Row) -> float:
-    return float(row.get("win_rate", row.get("expected", row["mean"])))
+    return next(row[key] for key in ("win_rate", "expected", "mean") if key in row)
 
 
 def by_kind(rows: list[Row]) -> list[list[Row]]:

@@ -1,7 +1,7 @@
 """Observations and action masks. docs/environments.md describes them slice by slice."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from .compiled import CompiledRules
 from .jit import inline, kernel
 from .lanes import BOX_LANES, larger, load, put, put_one, smaller, total, where
 from .moves import score_of
-from .records import Array, Board, Record, Tables
+from .records import Array, Board, Integer, Record, Tables
 from .scoring import placement, subtotal
 
 _LEAD_STEPS = 32
@@ -144,10 +144,10 @@ def build_encoder(compiled: CompiledRules, features: bool, players: int) -> Enco
 class _Counts(NamedTuple):
     """The loop counts of an observation."""
 
-    features: int
-    players: int
-    cards: int
-    bonuses: int
+    features: Integer
+    players: Integer
+    cards: Integer
+    bonuses: Integer
 
 
 @inline
@@ -157,7 +157,7 @@ def _counts(tables: Tables, encoder: Encoder) -> _Counts:
 
 
 @inline
-def _clip(value: float) -> float:
+def _clip(value: Any) -> Any:
     return min(_ONE, max(-_ONE, value))
 
 
@@ -247,7 +247,7 @@ def _observe(
         row, left = row + BOX_LANES, left - BOX_LANES
     at = put(out, at, load(encoder.rows, row), left)
     at = put(out, at, where(1 << game.rolls_left, _ONE), spec.rolls)
-    seat = np.int64(viewer)
+    seat: Integer = np.int64(viewer)
     for player in range(counts.players):
         for number in range(counts.cards):
             card = board.cards[index, np.uint64(seat), number]

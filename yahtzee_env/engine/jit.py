@@ -20,13 +20,13 @@ from ..files import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_njit: Any = numba.njit  # its stubs lack the options used here
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def inline(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+    return cast(Function, _njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def kernel(function: Function) -> Function:
@@ -35,7 +35,7 @@ def kernel(function: Function) -> Function:
     config: Any = numba.config
     usual, config.CACHE_DIR = config.CACHE_DIR, folder
     try:
-        compiled = numba.njit(cache=bool(folder), no_cfunc_wrapper=True, **_OPTIONS)(function)
+        compiled = _njit(cache=bool(folder), **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = usual
     if folder:

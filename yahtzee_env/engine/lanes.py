@@ -7,17 +7,20 @@ Offsets count items in a C-contiguous array, whatever its shape, and are not che
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 GAME_LANES = 8
 BOX_LANES = 32
 
 _I32 = ir.IntType(32)
+# Kernels call an intrinsic without its first parameter, which a type checker cannot follow.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 class _Lanes(types.Type):

@@ -9,6 +9,8 @@ from ..rules.limits import MAX_BONUSES, MAX_BOXES, MAX_CARDS
 
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one item of a structured array; kernels read its fields as attributes
+# Kernels cast indices to unsigned, which spares numba's check for negative ones.
+Integer: TypeAlias = Any
 
 PROGRESS_BITS = 15
 

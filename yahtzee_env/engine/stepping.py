@@ -7,7 +7,7 @@ import numpy as np
 from .encoding import Encoder, observe, write_mask
 from .jit import inline, kernel
 from .moves import deal, finish, from_faces, is_legal, move, score_of, write_scorecard
-from .records import Array, Board, Tables
+from .records import Array, Board, Integer, Tables
 
 NEXT_STEP, SAME_STEP, DISABLED = range(3)
 DEAL = -(2**63)  # an action that no caller can send
@@ -90,7 +90,7 @@ def play_moves(
 
 @inline
 def _look(
-    tables: Tables, encoder: Encoder, board: Board, index: int, faces: bool, view: View
+    tables: Tables, encoder: Encoder, board: Board, index: Integer, faces: bool, view: View
 ) -> None:
     observe(tables, encoder, board, index, 0, view.observations)
     write_mask(tables, board, index, faces, view.masks)

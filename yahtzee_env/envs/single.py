@@ -28,7 +28,7 @@ def read_action(action: Any) -> int:
     return number
 
 
-class YahtzeeEnv(gym.Env[Array, int]):
+class YahtzeeEnv(gym.Env[Array, Any]):
     """One game of Yahtzee, alone or against agents.
 
     Actions are one `Discrete`: the keeps, which reroll the other dice, then one action for each

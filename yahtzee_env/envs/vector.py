@@ -113,7 +113,7 @@ class YahtzeeVectorEnv(VectorEnv[Array, Any, Array]):
             self._batch.require_started()
         indices = np.flatnonzero(chosen)
         seeds = self._seeds(seed)
-        view = self._batch.reset(indices, [seeds[index] for index in indices], position)
+        view = self._batch.reset(indices, [seeds[index] for index in indices.tolist()], position)
         super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
         self._show()
         return view.observations, self._info(view, self._everywhere)

@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -12,16 +12,17 @@ from ..engine.actions import as_listed, to_positions
 from ..engine.records import Array
 from ..engine.state import State
 from ..oracle.solver import Oracle, solve
+from .vector import YahtzeeVectorEnv
 
 Step = tuple[Any, Any, Any, Any, dict[str, Any]]
 
 
 class _MaskJoiner:
-    def __init__(self, observation_key: str, mask_key: str, dtype: DTypeLike) -> None:
-        self.observation_key, self.mask_key, self.dtype = observation_key, mask_key, np.dtype(dtype)
+    def __init__(self, observation_key: str, mask_key: str, dtype: Any) -> None:
+        self.observation_key, self.mask_key, self.dtype = observation_key, mask_key, dtype
 
     def space(self, observations: gym.Space[Any], actions: Any) -> gym.spaces.Dict:
-        mask = gym.spaces.Box(0, 1, (int(actions.n),), self.dtype.type)
+        mask = gym.spaces.Box(0, 1, (int(actions.n),), self.dtype)
         return gym.spaces.Dict({self.observation_key: observations, self.mask_key: mask})
 
     def __call__(self, observation: Array, mask: Array) -> dict[str, Array]:
@@ -35,6 +36,13 @@ class _Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs)
 
     def action_masks(self) -> Array:
         return self.env.get_wrapper_attr("action_masks")()
+
+
+class _VectorWrapper(VectorWrapper):
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        """TorchRL looks for this attribute, which Gymnasium's wrappers do not pass on."""
+        return self.metadata["autoreset_mode"]
 
 
 class DictObservation(_Wrapper):
@@ -62,7 +70,7 @@ class DictObservation(_Wrapper):
         return self._join(observation, info["action_mask"]), reward, terminated, truncated, info
 
 
-class VectorDictObservation(VectorWrapper):
+class VectorDictObservation(_VectorWrapper):
     """`DictObservation` for a vector environment."""
 
     def __init__(
@@ -109,7 +117,7 @@ class TerminalReward(_Wrapper):
         return observation, paid, terminated, truncated, info
 
 
-class VectorTerminalReward(VectorWrapper):
+class VectorTerminalReward(_VectorWrapper):
     """`TerminalReward` for a vector environment."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
@@ -155,17 +163,17 @@ class RegretInfo(_Wrapper):
         return observation, reward, terminated, truncated, info
 
 
-class VectorRegretInfo(VectorWrapper):
+class VectorRegretInfo(_VectorWrapper):
     """`RegretInfo` for the native vector environment."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         super().__init__(env)
-        self._games: Any = env.unwrapped
-        if not hasattr(self._games, "rules"):
+        if not isinstance(env.unwrapped, YahtzeeVectorEnv):
             raise ValueError(
                 "VectorRegretInfo needs the native vector environment. In any other, wrap each "
                 "environment in RegretInfo."
             )
+        self._games = env.unwrapped
         self.oracle = solve(self._games.rules)
 
     def step(self, actions: Any) -> Step:

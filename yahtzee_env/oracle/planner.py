@@ -13,7 +13,7 @@ import numpy as np
 from ..engine.compiled import CompiledRules
 from ..engine.jit import inline, kernel
 from ..engine.lanes import GAME_LANES, gather, larger, load, store
-from ..engine.records import CARD, Array, Tables
+from ..engine.records import CARD, Array, Integer, Tables
 from ..engine.scoring import extra_yahtzees, placement, write
 from ..engine.state import State
 from ..rules.limits import MAX_DICE
@@ -84,7 +84,7 @@ def _roll_dice(tables: Tables, nodes: Array) -> None:
 
 
 @inline
-def _average(tables: Tables, nodes: Array, faces: int) -> None:
+def _average(tables: Tables, nodes: Array, faces: Integer) -> None:
     spec = tables.spec[0]
     for before in range(spec.first_roll):
         node = np.uint64(spec.first_roll - 1 - before)

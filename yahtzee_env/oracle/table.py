@@ -70,7 +70,7 @@ def _tabulate_moves(tables: Tables, outcomes: Outcomes, table: ValueTable) -> No
     spec = tables.spec[0]
     for column in range(len(table.gain)):
         for outcome in range(len(outcomes.box)):
-            box = np.int64(outcomes.box[outcome])
+            box = int(outcomes.box[outcome])
             points = tables.rolls[outcomes.example[outcome]].points[0, box]
             progress, earned = advance(spec, _progress(spec, column), box, points)
             armed = arms(spec, box, points) * len(table.gain)
