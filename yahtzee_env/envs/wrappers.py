@@ -61,8 +61,8 @@ class DictObservation(_Wrapper):
         self._join = _MaskJoiner(observation_key, mask_key, mask_dtype)
         self.observation_space = self._join.space(env.observation_space, env.action_space)
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(**arguments)
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
         return self._join(observation, info["action_mask"]), info
 
     def step(self, action: Any) -> Step:
@@ -86,8 +86,8 @@ class VectorDictObservation(_VectorWrapper):
         self.single_observation_space = space
         self.observation_space = batch_space(space, env.num_envs)
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        observations, info = self.env.reset(**arguments)
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observations, info = self.env.reset(seed=seed, options=options)
         return self._join(observations, info["action_mask"]), info
 
     def step(self, actions: Any) -> Step:
@@ -105,8 +105,8 @@ class TerminalReward(_Wrapper):
         super().__init__(env)
         self._owed = 0.0
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        result = self.env.reset(**arguments)
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        result = self.env.reset(seed=seed, options=options)
         self._owed = 0.0
         return result
 
@@ -124,9 +124,9 @@ class VectorTerminalReward(_VectorWrapper):
         super().__init__(env)
         self._owed = np.zeros(env.num_envs)
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        chosen = (arguments.get("options") or {}).get("reset_mask", slice(None))
-        result = self.env.reset(**arguments)
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        chosen = (options or {}).get("reset_mask", slice(None))
+        result = self.env.reset(seed=seed, options=options)
         self._owed[chosen] = 0
         return result
 
@@ -173,7 +173,7 @@ class VectorRegretInfo(_VectorWrapper):
                 "VectorRegretInfo needs the native vector environment. In any other, wrap each "
                 "environment in RegretInfo."
             )
-        self._games = env.unwrapped
+        self._games: Any = env.unwrapped
         self.oracle = solve(self._games.rules)
 
     def step(self, actions: Any) -> Step:
