@@ -9,7 +9,7 @@ from ..evaluation.workers import SHARD_GAMES
 from ..loading import available_agents
 from ..reports import tables
 from ..user_code import load_rules
-from .common import AGENT_HELP, Parser, check_outputs, progress_bar, show_table
+from .common import AGENT_HELP, Parser, check_outputs, printable, progress_bar, show_table
 
 
 def run(parser: Parser, arguments: list[str]) -> None:
@@ -42,12 +42,13 @@ def run(parser: Parser, arguments: list[str]) -> None:
         write_json(options.json, results)
     if options.csv:
         write_csv(options.csv, results["agents"], results)
-    _show(results)
     if options.report:
         from ..reports.pages import write_evaluation_page  # only now, because it loads matplotlib
 
         write_evaluation_page(options.report, results, rules)
-        print(f"\nThe report is {options.report}")
+    _show(results)  # after the files, which a closed pipe must not cost
+    if options.report:
+        print(f"\nThe report is {printable(str(options.report))}")
 
 
 def _show(results: dict[str, Any]) -> None:

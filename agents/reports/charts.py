@@ -29,7 +29,7 @@ COLORS = (
     "#667085",
 )
 _INK = "#344054"
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,  # a name with dollar signs is not a formula
     "svg.fonttype": "none",
     "svg.hashsalt": "yahtzee",
@@ -60,7 +60,7 @@ class Curve(NamedTuple):
 def _chart(draw: Callable[Arguments, Axes]) -> Callable[Arguments, str]:
     @wraps(draw)
     def as_svg(*arguments: Arguments.args, **options: Arguments.kwargs) -> str:
-        with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        with mpl.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # the browser has its own fonts
             text, figure = io.StringIO(), draw(*arguments, **options).get_figure(root=True)
             assert figure is not None

@@ -21,6 +21,8 @@ def with_interval(value: float, ci95: list[float] | None, form: str = ".2f") -> 
     if ci95 is None:
         return f"{value:{form}}"
     half = max(ci95[1] - value, value - ci95[0])
+    if 0 < half < 0.02:
+        form = form.replace(".2f", ".3f")
     return f"{value:{form}} ± {half:{form.lstrip('+')}}"
 
 
