@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,10 @@ from .baselines.heuristic import HeuristicAgent
 from .baselines.planning import GreedyAgent, OptimalAgent
 from .baselines.tips import TipsAgent, knows_card
 from .baselines.uniform import RandomAgent
+from .compatibility import differences, require_compatible
 from .learners.config import PlannerConfig
 from .learners.runs import MODEL, RECORD, Run, read_run
-from .user_code import describe_failure, load_object, load_rules
+from .user_code import USER_FAULTS, describe_failure, load_object, load_rules
 
 AgentSpec = str | os.PathLike[str] | Agent
 
@@ -48,7 +50,7 @@ class Entrant:
     def act(self, state: State) -> Any:
         try:
             return self.agent.act(state)
-        except Exception as error:
+        except USER_FAULTS as error:
             if self.kind != "user":
                 raise
             raise ValueError(f"Agent {self.name} failed: {describe_failure(error)}") from error
@@ -67,10 +69,14 @@ def load_agent(
 
 def load_entrant(spec: AgentSpec, rules: Rules, seed: int) -> Entrant:
     seed = check_seed(seed)
+    if isinstance(spec, Entrant):
+        return spec
     if not isinstance(spec, str | os.PathLike):
         name = getattr(spec, "__name__", type(spec).__name__)
         return Entrant(name, "user", _as_agent(spec, name, rules, seed))
     name, path = os.fspath(spec), Path(spec)
+    if spec in (*_BUILT_IN, *_SHIPPED) and (path / RECORD).exists():
+        warnings.warn(f"{name} is the built-in agent. For the folder, write ./{name}", stacklevel=3)
     if spec in _BUILT_IN:
         kind, make = _BUILT_IN[name]
         return Entrant(name, kind, make(rules, seed))
@@ -104,15 +110,10 @@ def available_agents(rules: Rules) -> list[str]:
     return built_in + [name for name in _SHIPPED if _shipped_record(name, rules)]
 
 
-def _card_and_dice(rules: Rules) -> dict[str, object]:
-    """What a network's inputs and outputs depend on."""
-    return {
-        "boxes": rules.box_names,
-        "dice": rules.die_faces,
-        "number of rolls": rules.rolls,
-        "number of cards": len(rules.multipliers),
-        "bonus sections": [set(bonus.boxes) for bonus in rules.bonuses],
-    }
+def folder_argument(folder: Path) -> str:
+    """The folder as a command must be given it, where a built-in name would hide it."""
+    hidden = str(folder) in (*_BUILT_IN, *_SHIPPED) or str(folder).startswith("-")
+    return f"./{folder}" if hidden else str(folder)
 
 
 def _shipped_records(name: str) -> list[Path]:
@@ -120,19 +121,13 @@ def _shipped_records(name: str) -> list[Path]:
 
 
 def _shipped_record(name: str, rules: Rules) -> Path | None:
-    wanted = _card_and_dice(rules)
-    fitting = (r for r in _shipped_records(name) if _card_and_dice(read_run(r).rules) == wanted)
+    fitting = (r for r in _shipped_records(name) if not differences(read_run(r).rules, rules))
     return next(fitting, None)
 
 
 def _trained(name: str, record: Path, weights: Path, rules: Rules) -> Entrant:
     run = read_run(record)
-    trained_on, wanted = _card_and_dice(run.rules), _card_and_dice(rules)
-    if differing := [part for part in wanted if wanted[part] != trained_on[part]]:
-        raise ValueError(
-            f"{name} was trained on {run.rules.name!r} and cannot play {rules.name!r}: they differ "
-            f"in {', '.join(differing)}. Pass the rules that it was trained on."
-        )
+    require_compatible(name, run.rules, rules)
     from .learners.models import load_model  # only now, because it loads torch
 
     kind = "search" if isinstance(run.config, PlannerConfig) else "model-free"
@@ -149,11 +144,12 @@ def _as_agent(found: Any, name: str, rules: Rules, seed: int) -> Any:
     if inspect.isclass(found) or (callable(found) and not hasattr(found, "act")):
         try:
             parameters = inspect.signature(found).parameters
-            if list(parameters) == ["state"] and not inspect.isclass(found):
-                return _FunctionAgent(found)
             offered = {"rules": rules, "seed": seed}
+            needed = [key for key, value in parameters.items() if value.default is value.empty]
+            if len(needed) == 1 and needed[0] not in offered and not inspect.isclass(found):
+                return _FunctionAgent(found)
             found = found(**{key: value for key, value in offered.items() if key in parameters})
-        except Exception as error:
+        except USER_FAULTS as error:
             raise ValueError(f"Cannot make the agent {name}: {describe_failure(error)}") from error
     if not callable(getattr(found, "act", None)):
         raise ValueError(f"{name} is no agent: it needs a method act(state).")

@@ -1,6 +1,7 @@
 """What the readers and writers of users' files share."""
 
 import errno
+import os
 import tempfile
 import tomllib
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from yahtzee_env.checks import whole_number
+from yahtzee_env.files import is_stream
 
 
 def check_format(version: object, newest: int) -> None:
@@ -49,16 +51,17 @@ def read_toml(path: Path) -> dict[str, Any]:
 def check_writable(path: Path) -> None:
     """Fail now, and not after the long work, if a file cannot be written there."""
     try:
+        if is_stream(path):
+            return
         if path.is_dir():
             raise OSError(errno.EISDIR, "It is a folder")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=path.parent, buffering=0) as trial:
+        folder = next(part for part in Path(os.path.realpath(path)).parents if part.exists())
+        if not folder.is_dir():
+            raise OSError(errno.ENOTDIR, "A part of the path is a file")
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
             trial.write(b"0")
     except OSError as error:
-        reason = (
-            "A part of the path is a file" if isinstance(error, FileExistsError) else error.strerror
-        )
-        raise OSError(error.errno, f"Cannot write there: {reason}", str(path)) from error
+        raise OSError(error.errno, f"Cannot write there: {error.strerror}", str(path)) from error
 
 
 @contextmanager
@@ -66,6 +69,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Keep other processes from writing the same folder. The lock ends with the process."""
     from filelock import FileLock, Timeout
 
+    folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:

@@ -13,6 +13,7 @@ from yahtzee_env.checks import unknown
 
 # The modules loaded here, which another machine may lack.
 LOADED: dict[str, ModuleType] = {}
+USER_FAULTS = (Exception, SystemExit)  # their sys.exit() must not pass for our success
 
 
 def load_object(reference: str) -> Any:
@@ -21,7 +22,7 @@ def load_object(reference: str) -> Any:
         raise ValueError(f"Cannot load {reference}: there is no file {source}.")
     try:
         module = _load_file(Path(source)) if source.endswith(".py") else _import(source)
-    except Exception as error:
+    except USER_FAULTS as error:
         raise ValueError(f"Cannot load {reference}: {describe_failure(error)}") from error
     LOADED[module.__name__] = module
     if not hasattr(module, name):
@@ -29,7 +30,7 @@ def load_object(reference: str) -> Any:
     return getattr(module, name)
 
 
-def describe_failure(error: Exception) -> str:
+def describe_failure(error: BaseException) -> str:
     """An exception in a user's code on one line, with the last place in that code."""
     library = (str(Path(__file__).parent), "<", sys.prefix, sys.base_prefix)
     frames = traceback.extract_tb(error.__traceback__)
@@ -70,4 +71,4 @@ def load_rules(rules: str | Rules) -> Rules:
         raise ValueError(
             f"{rules} must be a yahtzee_env.Rules, but it is a {type(found).__name__}."
         )
-    return found
+    return get_rules(found)

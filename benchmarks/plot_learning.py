@@ -18,7 +18,9 @@ figure = Figure(figsize=(7.2, 3.9), layout="constrained")
 axes, optimum = figure.add_subplot(), solve("hasbro").expected_score
 for (name, kind), color in zip(MODELS.items(), COLORS, strict=False):
     record = json.loads((ROOT / "agents" / "pretrained" / f"{name}.hasbro.json").read_text())
-    seconds, scores = ([p[key] for p in record["progress"]["curve"]] for key in ("seconds", "expected"))
+    seconds, scores = (
+        [p[key] for p in record["progress"]["curve"]] for key in ("seconds", "expected")
+    )
     axes.plot(seconds, scores, ".-", color=color, label=f"{name} ({kind})")
 axes.axhline(PUBLISHED, color=COLORS[-1], ls=":", label="best published model-free score")
 axes.set(xscale="log", xlabel="training time on one core", ylabel="expected score on hasbro")

@@ -2,6 +2,7 @@ import base64
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,7 +13,7 @@ from helpers import ROOT, YACHT, at, box
 from sb3_contrib import MaskablePPO
 
 from yahtzee_agents import evaluate, load_agent, match
-from yahtzee_env import to_positions
+from yahtzee_env import PRESETS, to_positions
 
 
 @pytest.mark.parametrize(
@@ -106,10 +107,20 @@ def test_agents_that_cannot_be_loaded(name, rules, message):
         load_agent(name, rules)
 
 
+@pytest.mark.parametrize("name", ["tips", "greedy", "optimal", "ppo"])
+def test_an_agent_loaded_for_other_rules_says_so(name):
+    with pytest.raises(ValueError, match="yatzy"):
+        load_agent(name).act(at("yatzy", "12345").state)
+
+
+def test_a_varied_preset_does_not_pass_for_the_preset():
+    assert evaluate(["random"], replace(PRESETS["mini"], rolls=1), 2)["rules"] == "mini-variant"
+
+
 def test_the_forms_of_a_users_agent(tmp_path):
     source = tmp_path / "my agénts.py"
     source.write_text(
-        "def function(state): return state.mask.argmax(axis=1)\n"
+        "def function(games): return games.mask.argmax(axis=1)\n"
         "class Plain:\n    def act(self, state): return function(state)\n"
         "class Informed(Plain):\n"
         "    def __init__(self, rules, seed): assert (rules.name, seed) == ('mini', 3)\n"

@@ -1,4 +1,6 @@
 import io
+import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -27,6 +29,8 @@ from yahtzee_agents.cli.main import main
         ("evaluate random --games 9999999999 --json file/out.json", "Cannot write there"),
         ("evaluate random --games 9999999999 --report .", "It is a folder"),
         ("evaluate random --json a --csv a", "same file"),
+        ("evaluate gredy --json new/out.json", "Did you mean 'greedy'"),
+        ("evaluate sys:exit", "SystemExit"),
         ("evaluate file.zip", "no such file"),
         ("match random", "number of agents"),
         ("match" + " random" * 17, "between 2 and 16"),
@@ -46,6 +50,9 @@ from yahtzee_agents.cli.main import main
         ("train --device tpu", "no device 'tpu'"),
         ("train --rules painted --keeps faces", "interchangeable"),
         ("train --opponents gredy", "Did you mean 'greedy'"),
+        ("train --opponents math:sqrt", "Agent math:sqrt failed"),
+        ("train --learning-rate 1e300", "learning_rate must be between"),
+        ("train --algo sb3-ppo --batch-size 4095", "one sample"),
         ("train --reward win", "needs opponents"),
         ("train --algo planner --gae-lambda 0.5", "unrecognized"),
         ("train --algo planner --players 2 --rules triple", "builds on solitaire values"),
@@ -82,6 +89,18 @@ def test_advise_takes_box_names_as_people_type_them(yahtzee):
     typed = yahtzee("advise", "--dice", "11346", "--card", "Full House=25, THREE-of-a-kind = 20")
     assert "Points so far: 45" in typed
     assert "full_house" not in typed
+    assert "so far: 28" in yahtzee("advise", "--dice", "11346", "--card", "ones=3", "full house=25")
+
+
+def test_outputs_may_be_links_pipes_and_new_folders(yahtzee):
+    Path("link.json").symlink_to("new/real.json")
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    yahtzee("evaluate", "random", "--rules", "mini", "--json", "link.json", "--csv", "pipe")
+    assert Path("link.json").is_symlink()
+    assert json.loads(Path("new/real.json").read_text())["rules"] == "mini"
+    assert os.read(reader, 9) == b"name,kind"
+    os.close(reader)
 
 
 @settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])

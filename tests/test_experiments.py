@@ -54,9 +54,14 @@ def test_a_sweep_survives_a_kill_and_a_failed_run_and_keeps_what_is_finished(yah
 
     model = Path("out", good["runs"][0]["folder"], "model.safetensors")
     written = model.stat().st_mtime_ns
-    Path("s.toml").write_text(SWEEP.format("learning_rate = [0.01]"))
+    respelled = SWEEP.replace("[grid]", "learning_rate = 0.01\n[grid]").format("depth = [3]")
+    Path("s.toml").write_text(respelled)
     yahtzee("sweep", "s.toml", "--out", "out")
     assert (model.stat().st_mtime_ns, values("out")) == (written, [(good["value"], good["ci95"])])
+
+    model.with_name("run.json").unlink()
+    assert "no such file" in yahtzee("sweep", "s.toml", "--out", "out", code=1)
+    assert values("out") == [(good["runs"][1]["expected"], None)]
 
 
 @pytest.mark.parametrize(
@@ -66,6 +71,7 @@ def test_a_sweep_survives_a_kill_and_a_failed_run_and_keeps_what_is_finished(yah
         ("gae_lambda = 0.5", "must be a list"),
         ("gae_lambda = ['high']", "must be a number"),
         ("gae_lambda = [0.5, 0.5]", "listed twice"),
+        ("opponents = [['gredy']]", "Did you mean 'greedy'"),
         ("seed = [1]", "seeds = "),
         (f"width = {list(range(1, 200))}\ndepth = {list(range(1, 200))}", "number of runs"),
         ("gae_lambda = [", "Cannot load s.toml"),

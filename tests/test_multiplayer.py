@@ -130,3 +130,25 @@ def test_win_rate_intervals_cover_the_truth():
     truth = match(["optimal", "greedy"], "mini", 100_000, seed=999)["agents"][0]["win_rate"]
     runs = [match(["optimal", "greedy"], "mini", 400, seed)["agents"][0] for seed in range(100)]
     assert sum(low < truth < high for low, high in (run["win_rate_ci95"] for run in runs)) >= 88
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_margins_sum_to_the_final_lead_from_any_seat(mode):
+    options = {"rules": "mini", "opponents": [load_agent("greedy", "mini")] * 2, "seat": "random"}
+    envs = gym.make_vec("Yahtzee-v0", 30, reward="margin", autoreset_mode=mode, **options)
+    twin = gym.make_vec("Yahtzee-v0", 30, reward="win", autoreset_mode=mode, **options)
+    _, info = envs.reset(seed=0)
+    twin.reset(seed=0)
+    random, sums, games = np.random.default_rng(0), np.zeros(30), 0
+    for _ in range(40):
+        actions = legal_moves(info["action_mask"], random)
+        _, rewards, done, _, info = envs.step(actions)
+        wins = twin.step(actions)[1]
+        sums += rewards
+        assert ((sums > 0) == (wins == 1))[done].all()
+        if mode == "NextStep":
+            lead = info["score"] - envs.state.scores.max(axis=1)
+            assert (sums == lead)[done & (lead < 0)].all()
+        games += done.sum()
+        sums[done] = 0
+    assert games > 60

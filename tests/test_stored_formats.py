@@ -49,18 +49,30 @@ def test_a_newer_format_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "checkpoint.safetensors"])
-@pytest.mark.parametrize("damage", ["truncated", "missing", "another run's"])
+@pytest.mark.parametrize("damage", ["truncated", "flipped", "missing", "another run's"])
 def test_damaged_weights_are_named_and_nothing_is_written(name, damage, tmp_path):
     folder = shutil.copytree(FIRST / "ppo", tmp_path / "run")
     (folder / name).write_bytes((FIRST / "planner" / name).read_bytes())
     if damage == "truncated":
         (folder / name).write_bytes((FIRST / "ppo" / name).read_bytes()[:-9])
+    elif damage == "flipped":
+        content = (FIRST / "ppo" / name).read_bytes()
+        (folder / name).write_bytes(content[:-9] + bytes([content[-9] ^ 1]) + content[-8:])
     elif damage == "missing":
         (folder / name).unlink()
     before = {path: path.read_bytes() for path in folder.glob("[!.]*.*")}
     with pytest.raises(ValueError, match=f"Cannot load .*{name}"):
         load_agent(folder, "mini") if name.startswith("model") else resume(folder)
     assert before == {path: path.read_bytes() for path in folder.glob("[!.]*.*")}
+
+
+def test_a_checkpoint_of_other_settings_is_refused(tmp_path):
+    folder = shutil.copytree(FIRST / "ppo", tmp_path / "run")
+    record = json.loads((folder / "run.json").read_text())
+    record["config"] |= {"seed": 5, "optimizer": "adam"}
+    (folder / "run.json").write_text(json.dumps(record))
+    with pytest.raises(ValueError, match="differ in seed, optimizer"):
+        resume(folder)
 
 
 JUNK = st.sampled_from([None, -1, 10**30, 1.5, float("nan"), "", "faces", [], [[]], {}, True, 7])

@@ -128,9 +128,8 @@ def test_a_users_rules_resume_without_their_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "run", on_update=interrupt)
     Path(source).unlink()
-    assert (
-        evaluate([resume(tmp_path / "run")], YACHT, 200)["agents"][0]["expected"] > 170
-    )  # greedy: 160
+    learned, greedy = evaluate([resume(tmp_path / "run"), "greedy"], YACHT, 200)["agents"]
+    assert learned["expected"] > greedy["expected"] + 10
 
 
 @pytest.mark.parametrize("opponents", [["random"], ["self", "greedy"]])
@@ -161,3 +160,9 @@ def test_other_numerics_learn_too(options, tmp_path):
     small = {"width": 32, "depth": 2, "envs": 64, "batch_size": 256, "learning_rate": 0.01}
     run = train(PPOConfig(rules="mini", steps=60_000, threads=1, **small, **options), tmp_path)
     assert progress(run)["curve"][-1]["expected"] > 28
+
+
+def test_the_next_command_names_a_folder_that_a_built_in_name_hides(yahtzee):
+    assert "evaluate ./tips" in yahtzee("train", *SMALL, "--steps", 8, "--out", "tips")
+    with pytest.warns(UserWarning, match="write ./tips"):
+        load_agent("tips")

@@ -141,3 +141,33 @@ def test_maskable_ppo_on_the_vec_env_with_the_grading_callback():
     assert evaluate_policy(model, envs, 640)[0] == pytest.approx(
         grader.history[-1]["expected"], abs=3
     )
+
+
+def test_a_snapshot_continues_exactly_and_a_foreign_or_damaged_one_is_refused():
+    options = {"opponents": [load_agent("greedy")], "seat": "random", "reward": "margin"}
+    envs, other = (gym.make_vec("Yahtzee-v0", 8, **options) for _ in range(2))
+    envs.reset(seed=0)
+    saved = envs.snapshot()
+    other.restore(saved)
+    with pytest.raises(ValueError, match="other rules"):
+        gym.make_vec("Yahtzee-v0", 8, rules="hasbro", **options).restore(saved)
+    with pytest.raises(ValueError, match="other arguments"):
+        gym.make_vec("Yahtzee-v0", 9, **options).restore(saved)
+    for part in ("games", "cards", "seats"):
+        with pytest.raises(ValueError, match="damaged"):
+            other.restore(saved | {part: saved[part] | 64})
+    assert data_equivalence(envs.step([31] * 8), other.step([31] * 8), exact=True)
+
+
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
+def test_wrapped_vector_environments_offer_masks(mode):
+    envs = yahtzee_env.VectorTerminalReward(gym.make_vec("Yahtzee-v0", 3, vectorization_mode=mode))
+    _, info = envs.reset(seed=0)
+    assert (envs.action_masks() == info["action_mask"]).all()
+
+
+@pytest.mark.parametrize("options", [5, [1], "dice"])
+def test_options_must_be_a_dict_everywhere(options):
+    for env in (gym.make_vec("Yahtzee-v0", 2), yahtzee_env.aec_env(2), gym.make("Yahtzee-v0")):
+        with pytest.raises(ValueError, match="must be a dict"):
+            env.unwrapped.reset(options=options)

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from yahtzee_env import Bonus, Rules, solve
-from yahtzee_env.engine.records import CARD, PROGRESS_BITS, Array
+from yahtzee_env.engine.records import CARD, Array
+from yahtzee_env.engine.scoring import subtotals
 
 from .planning import PlanningAgent, one_card_oracle
 
@@ -21,7 +22,9 @@ class _Section:
         self._boxes = [rules.box_names.index(name) for name in names]
         joker = rules.joker if rules.joker and rules.joker.box in names else None
         boxes = [rules.boxes[index] for index in self._boxes]
-        alone = replace(rules, boxes=boxes, bonuses=(), joker=joker, multipliers=(1,))
+        alone = replace(
+            rules, name="section", boxes=boxes, bonuses=(), joker=joker, multipliers=(1,)
+        )
         self._oracle = solve(alone)
         self._armed = joker is not None
 
@@ -67,12 +70,10 @@ class HeuristicAgent(PlanningAgent):
 
     def _bonus_chance(self, cards: Array, index: int, bonus: Bonus) -> Array:
         """The chance of earning the bonus from here on: zero once it is made."""
-        subtotal = cards["progress"] >> (PROGRESS_BITS * index) & (2**PROGRESS_BITS - 1)
-        missing = bonus.threshold - subtotal
+        missing = bonus.threshold - subtotals(cards, index)
         boxes = [self.compiled.rules.box_names.index(name) for name in bonus.boxes]
-        room = (~cards["filled"][..., None] >> np.array(boxes) & 1) * self.compiled.best_points[
-            boxes
-        ]
+        is_open = ~cards["filled"][..., None] >> np.array(boxes) & 1
+        room = is_open * self.compiled.best_points[boxes]
         mean = _CHASING * sum(section(cards) for section in self._bonus_sections[index])
         # A box's count of dice varies by about one, whatever its face.
         spread = np.sqrt(((room / self.compiled.dice) ** 2).sum(axis=-1)) + 1e-9

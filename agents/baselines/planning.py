@@ -26,7 +26,7 @@ def require_rules(compiled: CompiledRules, state: State) -> None:
 
 def one_card_oracle(rules: Rules) -> Oracle | None:
     """The oracle for one of the rules' cards played alone, unless that too is out of reach."""
-    return oracle_if_solvable(replace(rules, multipliers=(1,)))
+    return oracle_if_solvable(replace(rules, name="one card", multipliers=(1,)))
 
 
 class PlanningAgent(ABC):

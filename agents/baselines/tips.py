@@ -27,12 +27,17 @@ def knows_card(rules: Rules) -> bool:
     return same_boxes and rules.die_faces == classic.die_faces
 
 
+def _require_card(rules: Rules) -> None:
+    if not knows_card(rules):
+        raise ValueError(f"tips knows only the classic card and dice, not {rules.name!r}.")
+
+
 class TipsAgent:
     def __init__(self, rules: Rules) -> None:
-        if not knows_card(rules):
-            raise ValueError(f"tips knows only the classic card and dice, not {rules.name!r}.")
+        _require_card(rules)
 
     def act(self, state: State) -> Array:
+        _require_card(state.rules)
         card = state.cards[:, 0, 0]
         is_open = card < 0
         usual = USUAL * (1 - LATE_DISCOUNT * state.turn[:, None] / 12)

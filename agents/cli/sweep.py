@@ -17,8 +17,8 @@ def run(parser: Parser, arguments: list[str]) -> int:
     parser.add_argument("--workers", type=int, help="local runs at once (default: fill the cores)")
     parser.add_ray()
     options = parser.parse_args(arguments)
-    sweep = read_sweep(options.file)
     out = options.out or Path("runs", options.file.stem)
+    sweep = read_sweep(options.file, out)
     total = sum(len(point.runs) for point in sweep.points)
     with progress_bar("Sweeping", total) as update:
         results = run_sweep(

@@ -10,12 +10,11 @@ from typing import Any
 from yahtzee_env.checks import one_of
 
 from ..experiments.training import resume, train
-from ..learners.config import ALGORITHMS, TrainConfig, config_from_dict, overlay
+from ..learners.config import ALGORITHMS, HARDWARE, TrainConfig, config_from_dict, overlay
 from ..learners.runs import RECORD, read_run
+from ..loading import folder_argument
 from ..stored import read_toml
 from .common import Parser, printable, progress_bar
-
-_HARDWARE = ("device", "threads")
 
 
 def run(parser: Parser, arguments: list[str]) -> None:
@@ -38,7 +37,7 @@ def run(parser: Parser, arguments: list[str]) -> None:
                 update(spent, _summary(figures))
 
             if early.resume:
-                resume(folder, **{key: given.get(key) for key in _HARDWARE}, on_update=show)
+                resume(folder, **{key: given.get(key) for key in HARDWARE}, on_update=show)
             else:
                 command = shlex.join(["yahtzee", "train", *arguments])
                 train(config_from_dict(given), folder, on_update=show, command=command)
@@ -85,7 +84,7 @@ def _require_same_run(stored: dict[str, Any], given: dict[str, Any], moved: bool
         if given["algo"] == stored["algo"]
         else given
     )
-    changed = [key for key in given if key not in _HARDWARE and wanted[key] != stored.get(key)]
+    changed = [key for key in given if key not in HARDWARE and wanted[key] != stored.get(key)]
     if changed or moved:
         raise ValueError(
             f"--resume keeps a run's own folder and settings, so it cannot change "
@@ -98,7 +97,7 @@ def _fresh_folder(algo: str) -> Path:
 
 
 def _quoted(folder: Path) -> str:
-    return printable(shlex.quote(str(folder)))
+    return printable(shlex.quote(folder_argument(folder)))
 
 
 def _summary(figures: dict[str, float]) -> str:

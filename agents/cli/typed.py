@@ -15,11 +15,11 @@ def parse_dice(text: str, rules: Rules) -> list[int | str]:
 
 
 def parse_cards(text: str) -> list[dict[str, int]]:
-    """From "ones=3, Full House=25", with ";" between the cards of a game that has several."""
+    """From "ones=3, Full House=25" or "ones=3 twos=4", with ";" between several cards."""
     cards = []
     for typed in text.split(";"):
         card: dict[str, int] = {}
-        for entry in filter(str.strip, typed.split(",")):
+        for entry in filter(str.strip, re.sub(r"(=\s*-?\d+)\s", r"\1,", typed).split(",")):
             parts = re.fullmatch(r"([^=]+)=\s*(-?\d{1,9})\s*", entry)
             if not parts:
                 raise ValueError(f"A card's entries look like ones=3, not {entry.strip()!r}.")

@@ -58,6 +58,8 @@ def _per_game(moments: Moments, column: int, is_rate: bool) -> tuple[float, list
     _, sd = moments.mean_and_sd({column: 1, _GAMES: -mean})
     # A rate is unsure by a game or so, even if every deal came out alike.
     error = math.sqrt(deals * sd**2 + is_rate) / games
+    if deals < 2:  # one deal shows nothing of the spread
+        error = max(1.0, mean)
     half = float(t95(max(1, deals - 1)) * error)
     return mean, [max(0.0, mean - half), min(1.0, mean + half) if is_rate else mean + half]
 

@@ -14,13 +14,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from yahtzee_env import PRESETS, Agent, Rules, State, to_faces
+from yahtzee_env import Agent, Rules, State, to_faces
 from yahtzee_env.engine.actions import action_table, as_actions, mask_in
 from yahtzee_env.engine.compiled import compile_rules
 from yahtzee_env.engine.dice import stream_of
 from yahtzee_env.engine.games import Games
 from yahtzee_env.engine.records import Array
 from yahtzee_env.oracle.solver import oracle_if_solvable
+from yahtzee_env.rules.presets import is_preset
 
 from ..baselines.uniform import RandomAgent
 from ..evaluation.playout import batches, play_out
@@ -123,9 +124,8 @@ def record_dataset(
     if not 0 <= recording.epsilon <= 1:
         raise ValueError(f"epsilon must be between 0 and 1, not {recording.epsilon}.")
     rules = recording.rules
-    is_preset = PRESETS.get(rules.name) == rules
     options: dict[str, Any] = {"keeps": recording.keeps, "observation": recording.observation}
-    env = gym.make("Yahtzee-v0", rules=rules.name if is_preset else rules, **options)
+    env = gym.make("Yahtzee-v0", rules=rules.name if is_preset(rules) else rules, **options)
     require_extra("minari", "Recording a dataset")
     import minari
 
@@ -138,7 +138,7 @@ def record_dataset(
         dataset = minari.create_dataset_from_buffers(
             name,
             [],
-            env=env if is_preset else None,  # Minari stores arguments as JSON, which Rules are not
+            env=env if is_preset(rules) else None,  # it stores arguments as JSON, unlike Rules
             observation_space=env.observation_space,
             action_space=env.action_space,
             algorithm_name=recording.entrant.name,
@@ -160,6 +160,7 @@ def record_dataset(
 @contextmanager
 def _staging(root: Path) -> Iterator[Path]:
     """Point Minari, which reads its folder from the environment, at a hidden one."""
+    root.mkdir(parents=True, exist_ok=True)
     variable = "MINARI_DATASETS_PATH"
     staging, usual = Path(tempfile.mkdtemp(prefix=".", dir=root)), os.environ.get(variable)
     os.environ[variable] = str(staging)

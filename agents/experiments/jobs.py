@@ -34,6 +34,7 @@ class Grading:
     def stored(self, folder: Path) -> dict[str, Any] | None:
         """The run's result, if it has one for these games."""
         with suppress(ValueError, KeyError):
+            read_run(folder / RECORD)  # a run with a damaged record counts as failed
             results = load_results(folder / RESULT)
             if (results["games"], results["seed"]) == (self.games, self.seed):
                 return results
@@ -106,7 +107,6 @@ def _pack(folder: Path) -> dict[str, bytes]:
 def _unpack(folder: Path, files: dict[str, bytes]) -> None:
     # The files that say "finished" come last, in case this is cut short.
     for name in sorted(files, key=lambda name: (name == RESULT, name == RECORD)):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / name, files[name])
 
 
@@ -134,10 +134,12 @@ def run_on_ray(
         return
     with ray_session(address) as ray:
         remote = ray.remote(max_retries=RAY_RETRIES)(_on_worker)
-        running = {
-            remote.options(num_cpus=cores).remote(_pack(folder), grading, opponents): folder
-            for folder, (opponents, cores) in ready.items()
-        }
+        # A task that asks for more cores than any machine has would wait forever.
+        most = max(1, *(int(node["Resources"].get("CPU", 0)) for node in ray.nodes()))
+        running = {}
+        for folder, (opponents, cores) in ready.items():
+            task = remote.options(num_cpus=min(cores, most))
+            running[task.remote(_pack(folder), grading, opponents)] = folder
         while running:
             (done,), _ = ray.wait(list(running))
             folder = running.pop(done)

@@ -1,11 +1,10 @@
 """The loop around every learner: budget, checkpoints, signals, logs and the learning curve."""
 
-import json
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -26,7 +25,7 @@ from ..learners import config as configs
 from ..learners.base import Learner, flushed_denormals, pick_threads, require_finite
 from ..learners.planner import PlannerLearner
 from ..learners.ppo import PPO
-from ..learners.runs import CHECKPOINT, MODEL, RECORD, Progress, Run, read_tensors, write_tensors
+from ..learners.runs import CHECKPOINT, MODEL, RECORD, Run, read_tensors, write_tensors
 from ..loading import Entrant
 from ..stored import reading
 
@@ -56,7 +55,12 @@ def run_to_budget(
     on_update: Callable[[float, dict[str, float]], None] | None,
 ) -> None:
     run.config = replace(run.config, threads=pick_threads(run.config.threads))
-    with _deferred_stop() as stopping, torch_threads(run.config.threads), flushed_denormals():
+    with (
+        _deferred_stop() as stopping,
+        torch_threads(run.config.threads),
+        flushed_denormals(),
+        _reported_lack_of_memory(),
+    ):
         learner = _restored(folder, run, opponents)
         _save(folder, run, learner)
         config, progress = run.config, run.progress
@@ -116,8 +120,12 @@ def _restored(folder: Path, run: Run, opponents: list[Agent | None]) -> Learner:
         return make_learner(run, opponents)
     with reading(path):
         tensors, notes = read_tensors(path)
-        # The checkpoint is written first, so it may be ahead of the record.
-        run.progress = Progress(**json.loads(notes["progress"]))
+        saved = Run.from_json(notes["run"])
+        if differing := [
+            key for key, value in run.recipe.items() if saved.recipe.get(key) != value
+        ]:
+            raise ValueError(f"it and {RECORD} differ in {', '.join(differing)}.")
+        run.progress = saved.progress  # the checkpoint is written first, so it may be ahead
     learner = make_learner(run, opponents)
     with reading(path):
         learner.restore(tensors)
@@ -128,7 +136,7 @@ def _save(folder: Path, run: Run, learner: Learner) -> None:
     state = learner.state()
     for tensor in state.values():
         require_finite(tensor)
-    write_tensors(folder / CHECKPOINT, state, progress=json.dumps(asdict(run.progress)))
+    write_tensors(folder / CHECKPOINT, state, run=run.to_json())
     write_tensors(folder / MODEL, learner.network.state_dict())
     write_atomically(folder / RECORD, run.to_json())
 
@@ -142,6 +150,16 @@ def _reported_divergence(folder: Path, run: Run) -> Iterator[None]:
             f"Training diverged to NaN or infinity after {run.progress.steps:,} steps. {folder} "
             "keeps the last good checkpoint. Try a lower learning rate."
         ) from error
+
+
+@contextmanager
+def _reported_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # torch has no class of its own for this on a CPU
+        if not isinstance(error, torch.OutOfMemoryError) and "DefaultCPUAlloc" not in str(error):
+            raise
+        raise MemoryError("Out of memory. Try fewer envs, or a smaller batch or width.") from error
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,8 @@ def run_sweep(
     with locked(out):
         for folder, run in runs.items():
             if not (folder / RECORD).exists():
-                start_run(folder, run)
+                with suppress(FileExistsError):  # a run that lost its record fails in its job
+                    start_run(folder, run)
         due = [folder for folder in runs if not grading.stored(folder)]
         jobs = run_locally(due, grading, workers) if ray is None else run_on_ray(due, grading, ray)
         failures = {}

@@ -17,6 +17,7 @@ from ..learners.config import config_from_dict, overlay
 from ..learners.runs import Run
 from ..stored import read_toml, reading
 from ..user_code import load_rules
+from .training import prepare
 
 MAX_RUNS = 10_000
 
@@ -35,7 +36,8 @@ class Sweep:
     seed: int  # of the evaluation
 
 
-def read_sweep(path: Path) -> Sweep:
+def read_sweep(path: Path, out: Path) -> Sweep:
+    """`out` is the sweep's folder, whose runs are reused where their settings still apply."""
     content = read_toml(path)
     with reading(path):
         for key in content:
@@ -52,7 +54,8 @@ def read_sweep(path: Path) -> Sweep:
         size = len(seeds) * math.prod(map(len, grid.values()))
         whole_number("The number of runs", size, 1, MAX_RUNS)
         settings = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
-        points = [_point(shared, values, seeds) for values in settings]
+        existing = {folder.name.rpartition("-")[2]: folder.name for folder in out.glob("runs/*-*")}
+        points = [_point(shared, values, seeds, existing) for values in settings]
         if len({folder for point in points for folder in point.runs}) < size:
             raise ValueError("a seed or a value of the grid is listed twice.")
         games, seed = (
@@ -69,14 +72,16 @@ def _table(content: dict[str, Any], key: str) -> dict[str, Any]:
     return table
 
 
-def _point(shared: dict[str, Any], settings: dict[str, Any], seeds: list[Any]) -> Point:
+def _point(
+    shared: dict[str, Any], settings: dict[str, Any], seeds: list[Any], names: dict[str, str]
+) -> Point:
+    """`names` has the folder for each digest of settings that is already known."""
     given = overlay(shared, settings)
     configs = [config_from_dict({"threads": 1} | given | {"seed": seed}) for seed in seeds]
     rules = load_rules(configs[0].rules)
-    # Named after what was asked for, so an edited file reuses exactly the runs that still apply.
-    resolved = configs[0].to_dict()
-    asked = {key: resolved[key] for key in given} | {"rules": rules.fingerprint}
-    digest = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:8]
+    prepare(configs[0], rules)
+    recipe = Run(configs[0], rules).recipe | {"seed": None, "threads": configs[0].threads}
+    digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:10]
     words = re.sub(r"[^A-Za-z0-9.]+", "-", " ".join(map(str, settings.values())))[:40].strip("-.")
-    name = f"{words or 'run'}-{digest}"
+    name = names.setdefault(digest, f"{words or 'run'}-{digest}")
     return Point(settings, {f"runs/{name}/seed-{c.seed}": Run(c, rules) for c in configs})

@@ -6,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from yahtzee_env import Agent, Rules
 from yahtzee_env.engine.actions import keep_count
 from yahtzee_env.engine.compiled import compile_rules
 from yahtzee_env.files import write_atomically
 from yahtzee_env.oracle.solver import why_unsolvable
 
+from ..evaluation.playout import dealt, play_out
 from ..learners.config import ModelFreeConfig, TrainConfig
 from ..learners.runs import RECORD, Run, read_run
 from ..loading import load_entrant
@@ -68,10 +71,12 @@ def prepare(config: TrainConfig, rules: Rules) -> list[Agent | None]:
             raise ValueError(f"The two-player planner builds on solitaire values, but {reason}")
         return []
     keep_count(compiled, config.keeps_for(rules))
-    return [
-        None if name == "self" else load_entrant(name, rules, config.seed).agent
-        for name in config.opponents
-    ]
+    opponents = {
+        name: load_entrant(name, rules, config.seed) for name in config.opponents if name != "self"
+    }
+    for opponent in opponents.values():  # one move shows whether it can sit at this table
+        next(play_out(dealt(rules, 0, np.arange(2), config.seats), [opponent]))
+    return [opponents.get(name) for name in config.opponents]
 
 
 def _require_unused(folder: Path) -> None:

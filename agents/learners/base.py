@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from yahtzee_env import Agent, Rules
 from yahtzee_env.engine.dice import stream_of
 from yahtzee_env.engine.jit import available_cores
+from yahtzee_env.engine.records import Array
 
 from .config import TrainConfig
 from .networks import Network
@@ -94,6 +95,11 @@ class Learner(ABC):
         require_finite(nn.utils.clip_grad_norm_(self.network.parameters(), self._max_grad_norm))
         self.optimizer.param_groups[0]["lr"] = learning_rate
         self.optimizer.step()
+
+
+def random_legal(masks: Array, random: Any) -> Array:
+    """A uniform choice in each row. `random` is a generator, or NumPy's global one."""
+    return (masks * (1 + random.random(masks.shape))).argmax(axis=1)
 
 
 def require_finite(values: Tensor) -> None:

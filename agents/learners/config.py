@@ -1,6 +1,5 @@
 """Every training setting, typed, bounded and explained. Flags and TOML keys come from here."""
 
-import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -11,6 +10,7 @@ from yahtzee_env.checks import one_of, whole_number
 from yahtzee_env.rules import limits
 
 DEFAULT_MINUTES = 2.0
+HARDWARE = ("device", "threads")  # the settings that a resumed run may change
 MAX_ROLLOUT = 2**22  # transitions held in memory at once
 
 
@@ -30,7 +30,7 @@ def _checked(name: str, value: Any, kind: type, allowed: tuple[Any, ...]) -> Any
     if kind is float:
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise ValueError(f"{name} must be a number, not {value!r}.")
-        if not (allowed[0] <= value <= allowed[1] and math.isfinite(value)):
+        if not allowed[0] <= value <= allowed[1]:
             raise ValueError(f"{name} must be between {allowed[0]} and {allowed[1]}, not {value}.")
         return float(value)
     if kind is tuple:
@@ -63,9 +63,9 @@ class TrainConfig:
     envs: int = _setting(int, 512, "games played side by side", 1, 65_536)
     batch_size: int = _setting(int, 1024, "samples in each gradient step", 2, MAX_ROLLOUT)
     optimizer: str = _setting(str, "soap", "soap learns more from each sample", "soap", "adam")
-    learning_rate: float = _setting(float, 3e-3, "the highest step size", 1e-12, math.inf)
+    learning_rate: float = _setting(float, 3e-3, "the highest step size", 1e-12, 1e30)
     decay_share: float = _setting(float, 0.7, "the last share of the budget, where it falls", 0, 1)
-    max_grad_norm: float = _setting(float, 1.0, "gradients are clipped to this", 1e-9, math.inf)
+    max_grad_norm: float = _setting(float, 1.0, "gradients are clipped to this", 1e-9, 1e30)
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -164,6 +164,14 @@ class SB3PPOConfig(PolicyGradientConfig):
     """MaskablePPO from sb3-contrib."""
 
     algo = "sb3-ppo"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.envs * self.rollout_steps % self.batch_size == 1:
+            raise ValueError(
+                "This batch_size leaves a last batch of one sample, which MaskablePPO cannot "
+                "normalize. Choose one that divides envs x rollout_steps."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from yahtzee_env.rules import limits
 from ..stored import reading
 from .config import ModelFreeConfig, PlannerConfig
 from .policy import PolicyAgent, observation_size, policy_agent, policy_network
-from .runs import Run, read_tensors
+from .runs import Run, read_tensors, require_numbers
 from .valuers import NetworkPlanner, network_planner
 
 _ACTIVATIONS = ("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU", "Mish", "Sigmoid", "SELU")
@@ -61,6 +61,7 @@ def load_sb3_zip(path: Path, rules: Rules) -> Agent:
             tensors = torch.load(content, map_location="cpu", weights_only=True)
         except Exception:
             raise ValueError("its policy.pth is missing, damaged or more than tensors.") from None
+        require_numbers(tensors)
         if "features_extractor_class" in options or any("features_extractor" in k for k in tensors):
             raise ValueError("only MlpPolicy with its stock feature extractor can be rebuilt.")
         activation = re.findall(r"\w+", options.get("activation_fn", "Tanh"))[-1]
@@ -76,7 +77,7 @@ def load_sb3_zip(path: Path, rules: Rules) -> Agent:
             layer.load_state_dict(weights, assign=True)
             layers += [layer, getattr(nn, activation)()]
         sizes = tensors[[*hidden, "action_net.weight"][0]].shape[1], len(tensors["action_net.bias"])
-        return PolicyAgent(nn.Sequential(*layers[:-1]), *options_with(sizes, rules))
+        return PolicyAgent(nn.Sequential(*layers[:-1]), rules, *options_with(sizes, rules))
 
 
 def options_with(sizes: tuple[int, int], rules: Rules) -> tuple[str, str, int]:

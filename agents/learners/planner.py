@@ -11,7 +11,7 @@ from yahtzee_env.engine.games import Games
 from yahtzee_env.engine.records import Array
 from yahtzee_env.oracle.planner import best_actions
 
-from .base import Learner
+from .base import Learner, random_legal
 from .config import PlannerConfig
 from .valuers import network_planner
 
@@ -71,15 +71,13 @@ class PlannerLearner(Learner):
 
     def _random_boxes(self, masks: Array, random: np.random.Generator) -> Array:
         first_box = self.player.compiled.patterns
-        boxes = masks[:, first_box:]
-        return first_box + (boxes * (1 + random.random(boxes.shape))).argmax(axis=1)
+        return first_box + random_legal(masks[:, first_box:], random)
 
     def carried(self) -> dict[str, Tensor]:
-        board = self.games.board._asdict()
-        tensors = {name: torch.from_numpy(array.view(np.uint8)) for name, array in board.items()}
+        tensors = {name: torch.from_numpy(array) for name, array in self.games.snapshot().items()}
         return tensors | {f"memory_{index}": column for index, column in enumerate(self.memory)}
 
     def carry_on(self, carried: dict[str, Tensor]) -> None:
-        for name, array in self.games.board._asdict().items():
-            array.view(np.uint8)[:] = carried.pop(name).numpy()
-        self.memory = [carried[f"memory_{index}"].to(self.device) for index in range(len(carried))]
+        self.games.restore({name: tensor.numpy() for name, tensor in carried.items()})
+        columns = sorted(name for name in carried if name.startswith("memory_"))
+        self.memory = [carried[name].to(self.device) for name in columns]

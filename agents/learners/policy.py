@@ -13,6 +13,8 @@ from yahtzee_env.engine.encoding import observation_slices
 from yahtzee_env.engine.records import Array
 from yahtzee_env.envs.vector import YahtzeeVectorEnv
 
+from ..compatibility import require_compatible
+from .base import random_legal
 from .config import ModelFreeConfig
 from .networks import Network, predict
 
@@ -32,11 +34,14 @@ def policy_network(config: ModelFreeConfig, rules: Rules) -> Network:
 class PolicyAgent:
     """Plays the legal move that its network likes most: one forward pass a move."""
 
-    def __init__(self, network: nn.Module, keeps: str, observation: str, players: int) -> None:
-        self.network, self.keeps, self.observation = network, keeps, observation
-        self.players = players
+    def __init__(
+        self, network: nn.Module, rules: Rules, keeps: str, observation: str, players: int
+    ) -> None:
+        self.network, self.rules = network, rules
+        self.keeps, self.observation, self.players = keeps, observation, players
 
     def act(self, state: State) -> Array:
+        require_compatible("This model", self.rules, state.rules)
         if self.players not in (1, state.players):
             raise ValueError(
                 f"This model watches a table of {self.players} players, not {state.players}."
@@ -47,7 +52,7 @@ class PolicyAgent:
 
 
 def policy_agent(network: Network, config: ModelFreeConfig, rules: Rules) -> PolicyAgent:
-    return PolicyAgent(network, config.keeps_for(rules), config.observation, config.seats)
+    return PolicyAgent(network, rules, config.keeps_for(rules), config.observation, config.seats)
 
 
 def env_options(
@@ -72,8 +77,7 @@ def stagger(envs: YahtzeeVectorEnv, seed: int) -> None:
     """
     random, length = np.random.default_rng(seed), envs.rules.turns * envs.rules.rolls
     for move in range(length):
-        masks = envs.action_masks()
-        envs.step((masks * (1 + random.random(masks.shape))).argmax(axis=1))
+        envs.step(random_legal(envs.action_masks(), random))
         envs.reset(options={"reset_mask": np.arange(envs.num_envs) % length == move})
 
 

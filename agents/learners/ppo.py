@@ -19,8 +19,8 @@ from .policy import RewardShaper, env_options, policy_agent, policy_network, sta
 _MASKED = -1e4  # finite, so that 0 x log 0 in the entropy is 0
 
 
-class Moments(NamedTuple):
-    """Decisions to make, one a row."""
+class Decisions(NamedTuple):
+    """What the policy needs to choose a move, one game a row."""
 
     observations: Tensor
     masks: Tensor
@@ -72,11 +72,11 @@ class PPO(Learner):
         self.steps += len(rollout.actions)
         return figures | ({"score": float(np.mean(scores))} if scores else {})
 
-    def _policy(self, moments: Moments) -> tuple[Tensor, Tensor]:
+    def _policy(self, decisions: Decisions) -> tuple[Tensor, Tensor]:
         """Each action's log-probability [n, actions], and each position's value [n]."""
-        outputs = self.network(moments.observations, self.bfloat16)
-        logits = outputs.gather(1, self.columns.index_select(0, moments.rolls))
-        return torch.where(moments.masks, logits, _MASKED).log_softmax(dim=1), outputs[:, -1]
+        outputs = self.network(decisions.observations, self.bfloat16)
+        logits = outputs.gather(1, self.columns.index_select(0, decisions.rolls))
+        return torch.where(decisions.masks, logits, _MASKED).log_softmax(dim=1), outputs[:, -1]
 
     @torch.no_grad()
     def _play(self, random: np.random.Generator, progress: float) -> tuple[Rollout, list[int]]:
@@ -87,13 +87,13 @@ class PPO(Learner):
         moves, values, rewards, ended = [], [], [], []
         for step in range(config.rollout_steps + 1):
             rolls = self.envs.state.roll.astype(np.int64)
-            moments = Moments(*map(self._tensor, (observations, masks, rolls)))
-            log_probs, value = self._policy(moments)
+            decisions = Decisions(*map(self._tensor, (observations, masks, rolls)))
+            log_probs, value = self._policy(decisions)
             values.append(value.cpu().numpy())
             if step == config.rollout_steps:
                 break
             actions = _sample(log_probs, self._tensor(random.random(config.envs, np.float32)))
-            moves.append((*moments, actions, log_probs.gather(1, actions[:, None])[:, 0]))
+            moves.append((*decisions, actions, log_probs.gather(1, actions[:, None])[:, 0]))
 
             played = actions.cpu().numpy()
             observations, reward, done, _, info = self.envs.step(played)
@@ -115,7 +115,7 @@ class PPO(Learner):
 
     def _loss(self, batch: Rollout, entropy_coef: float) -> tuple[Tensor, dict[str, float]]:
         config = self.config
-        log_probs, values = self._policy(Moments(batch.observations, batch.masks, batch.rolls))
+        log_probs, values = self._policy(Decisions(batch.observations, batch.masks, batch.rolls))
         ratio = (log_probs.gather(1, batch.actions[:, None])[:, 0] - batch.log_probs).exp()
         advantages = batch.advantages - batch.advantages.mean()
         advantages = advantages / (advantages.std(correction=0) + 1e-8)

@@ -3,6 +3,7 @@
 Nothing here unpickles: a run is JSON and safetensors.
 """
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
@@ -10,12 +11,13 @@ from pathlib import Path
 from platform import python_version
 from typing import TYPE_CHECKING, Any
 
-from yahtzee_env import PRESETS, Rules, get_rules
+from yahtzee_env import Rules, get_rules
 from yahtzee_env.checks import whole_number
 from yahtzee_env.files import write_atomically
+from yahtzee_env.rules.presets import is_preset
 
 from ..stored import check_format, reading
-from .config import TrainConfig, config_from_dict
+from .config import HARDWARE, TrainConfig, config_from_dict
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -68,15 +70,20 @@ class Run:
     versions: dict[str, str] = field(default_factory=_versions)
     progress: Progress = field(default_factory=Progress)
 
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """What is to be trained, apart from the hardware that does it."""
+        settings = self.config.to_dict() | {"rules": self.rules.fingerprint}
+        return {key: value for key, value in settings.items() if key not in HARDWARE}
+
     def to_json(self) -> str:
-        is_preset = PRESETS.get(self.rules.name) == self.rules
         record = {
             "format": FORMAT,
             "command": self.command,
             "config": self.config.to_dict(),
             "versions": self.versions,
             "progress": asdict(self.progress),
-            "rules": self.rules.name if is_preset else self.rules.to_dict(),
+            "rules": self.rules.name if is_preset(self.rules) else self.rules.to_dict(),
         }
         return json.dumps(record, indent=1, default=int) + "\n"
 
@@ -103,7 +110,15 @@ def write_tensors(path: Path, tensors: dict[str, "Tensor"], **notes: str) -> Non
     from safetensors.torch import save
 
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_atomically(path, save(plain, {"format": str(FORMAT)} | notes))
+    notes = {"format": str(FORMAT)} | notes
+    write_atomically(path, save(plain, notes | {"sha256": _digest(plain, notes)}))
+
+
+def _digest(tensors: dict[str, "Tensor"], notes: dict[str, str]) -> str:
+    digest = hashlib.sha256(json.dumps(notes, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(name.encode() + tensor.numpy().tobytes())
+    return digest.hexdigest()
 
 
 def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
@@ -112,10 +127,16 @@ def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
 
     content = path.read_bytes()
     tensors = load(content)
-    notes = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get(
-        "__metadata__", {}
-    )
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    notes = header.get("__metadata__", {})
     check_format(int(notes.get("format", FORMAT)), FORMAT)
+    # Weights that a user edited and saved again have no digest.
+    if (stored := notes.pop("sha256", None)) and stored != _digest(tensors, notes):
+        raise ValueError("it is damaged: its content does not match its checksum.")
+    require_numbers(tensors)
+    return tensors, notes
+
+
+def require_numbers(tensors: dict[str, "Tensor"]) -> None:
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ValueError("it holds NaN or infinite numbers.")
-    return tensors, notes

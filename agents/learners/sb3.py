@@ -22,7 +22,7 @@ from yahtzee_env.engine.actions import keep_count
 from yahtzee_env.engine.compiled import compile_rules
 from yahtzee_env.engine.records import Array
 
-from .base import OPTIMIZERS, Learner, stop_on_nan
+from .base import OPTIMIZERS, Learner, random_legal, stop_on_nan
 from .config import ModelFreeConfig, PolicyGradientConfig, SB3DQNConfig
 from .networks import Network, make_trunk
 from .policy import RewardShaper, env_options, policy_agent, policy_network, stagger
@@ -222,7 +222,7 @@ class _MaskedDQN(DQN):
         actions, _ = self.policy.predict(observations)
         exploring = np.random.random(n_envs) < self.exploration_rate
         masks = observations[exploring, -self.q_net.action_space.n :]
-        actions[exploring] = (masks * (1 + np.random.random(masks.shape))).argmax(axis=1)
+        actions[exploring] = random_legal(masks, np.random)
         return actions, actions
 
 

@@ -12,7 +12,8 @@ from .actions import as_actions, explain_illegal
 from .compiled import CompiledRules, compile_rules
 from .moves import deal_games, move_games, write_scorecards
 from .positions import Position, read_position
-from .records import CARD, GAME, Array, Board
+from .records import CARD, GAME, PROGRESS_BITS, Array, Board
+from .scoring import subtotals
 from .state import State
 
 
@@ -65,6 +66,40 @@ class Games:
         if position.roll is not None:
             self.board.games["roll"][indices] = position.roll
 
+    def snapshot(self) -> dict[str, Array]:
+        """Byte arrays from which `restore` continues these games exactly, dice included."""
+        rules = np.frombuffer(self.compiled.rules.fingerprint.encode(), np.uint8)
+        arrays = self.board._asdict() | {"rules": rules}
+        return {name: array.view(np.uint8).copy() for name, array in arrays.items()}
+
+    def restore(self, snapshot: Mapping[str, Array]) -> None:
+        own = self.snapshot()
+        require_alike(snapshot, own)
+        if not np.array_equal(snapshot["rules"], own["rules"]):
+            raise ValueError("This snapshot is of games with other rules.")
+        parts = self.board._asdict().items()
+        board = Board(*(snapshot[name].copy().view(array.dtype) for name, array in parts))
+        if not self._is_playable(board):
+            raise ValueError("This snapshot is damaged: it holds an impossible position.")
+        for array, stored in zip(self.board, board, strict=True):
+            array[:] = stored
+
+    def _is_playable(self, board: Board) -> bool:
+        """Kernels check no bounds, so whatever they use as an index must be in range."""
+        rules, games, cards = self.compiled.rules, board.games, board.cards
+        ranges = [
+            (games["roll"], len(self.compiled.numbers) - 1),
+            (games["rolls_left"], rules.rolls - 1),
+            (games["seat"], self.players - 1),
+            (games["turn"], rules.turns - (games["done"] == 0)),
+            (cards["filled"], 2**self.compiled.boxes - 1),
+            (cards["armed"], rules.joker is not None),
+            (cards["progress"] >> PROGRESS_BITS * len(rules.bonuses), 0),
+        ]
+        for index, bonus in enumerate(rules.bonuses):
+            ranges.append((subtotals(cards, index), bonus.threshold))
+        return all(((values >= 0) & (values <= most)).all() for values, most in ranges)
+
     @property
     def done(self) -> Array:
         return self.board.games["done"] != 0
@@ -85,6 +120,16 @@ class Games:
         each[:] = seats
         write_scorecards(self.compiled.tables, self.board, each, lines)
         return lines
+
+
+def require_alike(snapshot: Mapping[str, Array], own: Mapping[str, Array]) -> None:
+    for name, array in own.items():
+        stored = snapshot.get(name) if isinstance(snapshot, Mapping) else None
+        if not isinstance(stored, np.ndarray) or (stored.shape, stored.dtype) != (
+            array.shape,
+            array.dtype,
+        ):
+            raise ValueError("This snapshot is of an environment with other arguments.")
 
 
 def win_shares(scores: Array) -> Array:

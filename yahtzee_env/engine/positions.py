@@ -25,10 +25,15 @@ class Position:
     rolls_left: int
 
 
-def read_position(compiled: CompiledRules, players: int, options: Mapping[str, Any]) -> Position:
-    if not isinstance(options, Mapping):
+def as_options(options: object) -> dict[str, Any]:
+    """A copy of the options given to `reset`."""
+    if options is not None and not isinstance(options, Mapping):
         raise ValueError(f"options must be a dict, not {options!r}.")
-    for key in options:
+    return dict(options or {})
+
+
+def read_position(compiled: CompiledRules, players: int, options: Mapping[str, Any]) -> Position:
+    for key in as_options(options):
         one_of("option", key, _KEYS)
     rules = compiled.rules
     rolls_left = options.get("rolls_left", rules.rolls - 1)

@@ -1,7 +1,9 @@
 """The rules that depend on the card. The engine and the solver both call these, and only these."""
 
+from typing import Any
+
 from .jit import inline
-from .records import PROGRESS_BITS, Record
+from .records import PROGRESS_BITS, Array, Record
 
 
 @inline
@@ -21,6 +23,12 @@ def placement(spec: Record, roll: Record, card: Record) -> tuple[int, int]:
 @inline
 def subtotal(progress: int, bonus: int) -> int:
     return (progress >> (PROGRESS_BITS * bonus)) & ((1 << PROGRESS_BITS) - 1)
+
+
+def subtotals(cards: Array, bonus: int) -> Array:
+    """`subtotal` of many cards, for Python callers."""
+    compiled: Any = subtotal
+    return compiled.py_func(cards["progress"], bonus)
 
 
 @inline
@@ -48,12 +56,18 @@ def extra_yahtzees(roll: Record, card: Record) -> int:
 
 
 @inline
+def gain(spec: Record, index: int, points: int, earned: int, extras: int) -> int:
+    """What a box's points and its bonuses add to the grand total, on card number `index`."""
+    return (points + earned + extras * spec.extra_points) * spec.multiplier[index]
+
+
+@inline
 def write(spec: Record, card: Record, index: int, box: int, points: int, extras: int) -> int:
     """Fill a box of the player's card number `index`; return what that adds to the grand total."""
     card.progress, earned = advance(spec, card.progress, box, points)
     card.filled |= 1 << box
     card.armed |= arms(spec, box, points)
     card.extras += extras
-    gain = (points + earned + extras * spec.extra_points) * spec.multiplier[index]
-    card.total += gain
-    return gain
+    added = gain(spec, index, points, earned, extras)
+    card.total += added
+    return added

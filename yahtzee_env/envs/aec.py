@@ -9,7 +9,7 @@ from pettingzoo import AECEnv
 from ..engine.actions import action_name
 from ..engine.dice import stream_of
 from ..engine.games import win_shares
-from ..engine.positions import read_position
+from ..engine.positions import as_options, read_position
 from ..engine.records import Array
 from ..engine.state import State
 from ..engine.stepping import play_moves
@@ -72,7 +72,7 @@ class YahtzeeAECEnv(AECEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         table, games = self._table, self._table.games
         # PettingZoo's own API test passes this meaningless option.
-        options = {key: value for key, value in (options or {}).items() if key != "options"}
+        options = {key: value for key, value in as_options(options).items() if key != "options"}
         position = read_position(table.compiled, games.players, options) if options else None
         if seed is None and not table.started:
             seed = int(np.random.default_rng().integers(2**63))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..checks import whole_number
 from ..engine.dice import stream_of
+from ..engine.games import require_alike
 from ..engine.jit import bind
 from ..engine.positions import read_position
 from ..engine.records import Array
@@ -38,6 +39,8 @@ class LearnerBatch(Seating):
         if seat != "random":
             self._seat = whole_number('seat, unless "random",', seat, 0, len(opponents))
         self.seats = np.zeros(self.count, np.int64)
+        # The learner's standing at its last reward. Earlier seats move before its first step.
+        self._paid = np.zeros(self.count)
         self._step_solitaire: Callable[..., int] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -63,6 +66,7 @@ class LearnerBatch(Seating):
                 games.set_cards(indices, position)
                 if position.seat is not None:
                     self.seats[indices] = position.seat
+                self._paid[indices] = self._standing()[indices]
             self._play_opponents()
             if position:
                 games.set_dice(indices, position)
@@ -93,15 +97,32 @@ class LearnerBatch(Seating):
             self.warn_of_forfeit()
         return results, view, final
 
+    def snapshot(self) -> dict[str, Array]:
+        own = {"seats": self.seats, "paid": self._paid}
+        return self.games.snapshot() | {key: own[key].view(np.uint8).copy() for key in own}
+
+    def restore(self, snapshot: Mapping[str, Array]) -> None:
+        require_alike(snapshot, self.snapshot())
+        seats = snapshot["seats"].copy().view(np.int64)
+        if not ((seats >= 0) & (seats < self.games.players)).all():
+            raise ValueError("This snapshot is damaged: it holds an impossible seat.")
+        self.games.restore(snapshot)
+        self.seats[:], self._paid[:] = seats, snapshot["paid"].copy().view(float)
+        self.started = True
+
+    def _standing(self) -> Array:
+        return self.standings()[self.games.everyone, self.seats]
+
     def _step_with_opponents(self, actions: Array, results: Results) -> tuple[View, View]:
         games = self.games
-        was_done, before = games.done, self.standings()
+        was_done = games.done
         refused = play_moves(self.compiled.tables, games.board, self.settings, actions, results)
         if refused >= 0:
             raise self.refusal(refused, actions[refused])
         self._play_opponents()
-        change = (self.standings() - before)[games.everyone, self.seats]
-        results.rewards[:] = np.where(results.illegal, 0, change)
+        standing = self._standing()
+        results.rewards[:] = np.where(results.illegal, 0, standing - self._paid)
+        self._paid[:] = standing
         results.terminated[:] = games.done & ~was_done
         results.scorecards[:] = games.scorecards(np.where(results.terminated, self.seats, -1))
         view = final = self.view(self.seats)
@@ -114,6 +135,7 @@ class LearnerBatch(Seating):
 
     def _deal(self, indices: Array) -> None:
         self.games.deal(indices)
+        self._paid[indices] = 0
         if self._seat is None:
             self.seats[indices] = self.games.board.games["tag"][indices] % self.games.players
         else:
@@ -133,7 +155,7 @@ class LearnerBatch(Seating):
 
     @contextmanager
     def _undone_on_error(self) -> Iterator[None]:
-        arrays = (*self.games.board, self.seats)
+        arrays = (*self.games.board, self.seats, self._paid)
         saved = [array.view(np.uint8).copy() for array in arrays]
         try:
             yield

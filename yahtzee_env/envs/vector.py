@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..checks import one_of
 from ..engine import stepping
 from ..engine.actions import as_actions
+from ..engine.positions import as_options
 from ..engine.records import Array
 from ..engine.state import Agent, State
 from ..rules import Rules, limits
@@ -84,18 +85,12 @@ class YahtzeeVectorEnv(VectorEnv[Array, Any, Array]):
 
     def snapshot(self) -> dict[str, Array]:
         """Byte arrays from which `restore` continues these games exactly, dice included."""
-        return {name: array.copy() for name, array in self._memory().items()}
+        self._batch.require_started()
+        return self._batch.snapshot()
 
     def restore(self, snapshot: dict[str, Array]) -> None:
         """Continue from the `snapshot` of an environment made with the same arguments."""
-        memory = self._memory()
-        if any(
-            name not in snapshot or snapshot[name].shape != memory[name].shape for name in memory
-        ):
-            raise ValueError("This snapshot is of an environment with other arguments.")
-        for name, array in memory.items():
-            array[:] = snapshot[name]
-        self._batch.started = True
+        self._batch.restore(snapshot)
 
     def reset(
         self,
@@ -103,7 +98,7 @@ class YahtzeeVectorEnv(VectorEnv[Array, Any, Array]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Array, dict[str, Any]]:
-        position = dict(options or {})
+        position = as_options(options)
         chosen = position.pop("reset_mask", self._everywhere)
         if not isinstance(chosen, np.ndarray) or chosen.dtype != bool:
             raise ValueError(f"reset_mask must be a NumPy array of bool, not {chosen!r}.")
@@ -144,10 +139,6 @@ class YahtzeeVectorEnv(VectorEnv[Array, Any, Array]):
     def _show(self) -> None:
         if self.render_mode == "human":
             self.render()
-
-    def _memory(self) -> dict[str, Array]:
-        arrays = self._batch.games.board._asdict() | {"seats": self._batch.seats}
-        return {name: array.view(np.uint8) for name, array in arrays.items()}
 
     def _seeds(self, seed: Any) -> Sequence[int | None]:
         if isinstance(seed, list | tuple) or np.ndim(seed):

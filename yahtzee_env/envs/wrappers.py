@@ -9,6 +9,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine.actions import as_listed, to_positions
+from ..engine.positions import as_options
 from ..engine.records import Array
 from ..engine.state import State
 from ..oracle.solver import Oracle, solve
@@ -43,6 +44,11 @@ class _VectorWrapper(VectorWrapper):
     def autoreset_mode(self) -> AutoresetMode:
         """TorchRL looks for this attribute, which Gymnasium's wrappers do not pass on."""
         return self.metadata["autoreset_mode"]
+
+    def action_masks(self) -> Array:
+        games: Any = self.unwrapped
+        native = isinstance(games, YahtzeeVectorEnv)
+        return games.action_masks() if native else np.array(games.call("action_masks"))
 
 
 class DictObservation(_Wrapper):
@@ -125,7 +131,7 @@ class VectorTerminalReward(_VectorWrapper):
         self._owed = np.zeros(env.num_envs)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        chosen = (options or {}).get("reset_mask", slice(None))
+        chosen = as_options(options).get("reset_mask", slice(None))
         result = self.env.reset(seed=seed, options=options)
         self._owed[chosen] = 0
         return result
@@ -153,7 +159,7 @@ class RegretInfo(_Wrapper):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
         self._game: Any = env.unwrapped
-        self.oracle = solve(self._game.rules)
+        self.oracle = solve(env.get_wrapper_attr("rules"))
 
     def step(self, action: Any) -> Step:
         state = self._game.state

@@ -130,7 +130,6 @@ def _cached(compiled: CompiledRules, path: Path, threads: int) -> Oracle:
         pass
     values = fill_table(compiled, threads)
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
         content = io.BytesIO()
         np.savez(content, allow_pickle=False, **{key: values})
         write_atomically(path, content.getvalue())

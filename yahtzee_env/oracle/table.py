@@ -11,7 +11,7 @@ from ..engine.compiled import CompiledRules
 from ..engine.jit import inline, kernel
 from ..engine.lanes import trailing_zeros
 from ..engine.records import CARD, PROGRESS_BITS, Array, Record, Tables
-from ..engine.scoring import advance, arms, extra_yahtzees, placement, subtotal
+from ..engine.scoring import advance, arms, extra_yahtzees, gain, placement, subtotal
 from ..rules import Rules
 from .planner import Outcomes, planner_for
 
@@ -58,11 +58,9 @@ def _box_value(spec: Record, values: Array, card: Record, roll: Record, box: int
         return -np.inf
     points = roll.points[joker, box]
     progress, earned = advance(spec, card.progress, box, points)
-    gain = points + earned + extra_yahtzees(roll, card) * spec.extra_points
     armed = card.armed | arms(spec, box, points)
-    return (
-        gain * spec.multiplier[0] + values[card.filled | 1 << box, armed, _column(spec, progress)]
-    )
+    to_come = values[card.filled | 1 << box, armed, _column(spec, progress)]
+    return gain(spec, 0, points, earned, extra_yahtzees(roll, card)) + to_come
 
 
 @kernel
@@ -75,7 +73,7 @@ def _tabulate_moves(tables: Tables, outcomes: Outcomes, table: ValueTable) -> No
             progress, earned = advance(spec, _progress(spec, column), box, points)
             armed = arms(spec, box, points) * len(table.gain)
             table.column_after[column, outcome] = armed + _column(spec, progress)
-            table.gain[column, outcome] = (points + earned) * spec.multiplier[0]
+            table.gain[column, outcome] = gain(spec, 0, points, earned, 0)
 
 
 @kernel

@@ -133,6 +133,17 @@ PRESETS = {
 }
 
 
+def is_preset(rules: Rules) -> bool:
+    return PRESETS.get(rules.name) == rules
+
+
 def get_rules(rules: str | Rules) -> Rules:
-    """The preset of that name. A `Rules` object passes through."""
-    return rules if isinstance(rules, Rules) else PRESETS[one_of("rules", rules, PRESETS)]
+    """The preset of that name. A `Rules` object passes through.
+
+    A varied preset that kept its name gains "-variant", so that no result passes for the preset's.
+    """
+    if not isinstance(rules, Rules):
+        return PRESETS[one_of("rules", rules, PRESETS)]
+    if rules.name in PRESETS and not is_preset(rules):
+        return replace(rules, name=f"{rules.name}-variant")
+    return rules

@@ -1,0 +1,28 @@
+"""Which rules a trained network can play."""
+
+from yahtzee_env import Rules
+
+
+def _card_and_dice(rules: Rules) -> dict[str, object]:
+    """What a network's inputs and outputs depend on."""
+    return {
+        "boxes": rules.box_names,
+        "dice": rules.die_faces,
+        "number of rolls": rules.rolls,
+        "number of cards": len(rules.multipliers),
+        "bonus sections": [set(bonus.boxes) for bonus in rules.bonuses],
+    }
+
+
+def differences(trained_on: Rules, played: Rules) -> list[str]:
+    """What keeps a network for the first rules from playing the second."""
+    known, wanted = _card_and_dice(trained_on), _card_and_dice(played)
+    return [part for part in wanted if wanted[part] != known[part]]
+
+
+def require_compatible(model: str, trained_on: Rules, played: Rules) -> None:
+    if differing := differences(trained_on, played):
+        raise ValueError(
+            f"{model} is for {trained_on.name!r} and cannot play {played.name!r}: they differ in "
+            f"{', '.join(differing)}. Pass the rules that it was trained on."
+        )
