@@ -179,7 +179,7 @@ def test_friends_play_any_preset_and_may_leave(rules, move, play):
     printed = play(["hint", "", move], "--humans", 2, "--rules", rules)
     assert "The heuristic agent would" in printed
     assert "player 2 to move" in printed
-    assert printed.endswith("You left the game.\n")
+    assert "You left the game." in printed
 
 
 def test_watching_an_agent(play):

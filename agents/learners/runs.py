@@ -110,11 +110,13 @@ def write_tensors(path: Path, tensors: dict[str, "Tensor"], **notes: str) -> Non
     from safetensors.torch import save
 
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    notes = {"format": str(FORMAT)} | notes
-    write_atomically(path, save(plain, notes | {"sha256": _digest(plain, notes)}))
+    header = {"format": FORMAT} | notes
+    header["sha256"] = _digest(plain, header)
+    # One key, because the library writes several in a random order and like runs would differ.
+    write_atomically(path, save(plain, {"yahtzee": json.dumps(header)}))
 
 
-def _digest(tensors: dict[str, "Tensor"], notes: dict[str, str]) -> str:
+def _digest(tensors: dict[str, "Tensor"], notes: dict[str, Any]) -> str:
     digest = hashlib.sha256(json.dumps(notes, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(name.encode() + tensor.numpy().tobytes())
@@ -128,9 +130,9 @@ def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
     content = path.read_bytes()
     tensors = load(content)
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    notes = header.get("__metadata__", {})
-    check_format(int(notes.get("format", FORMAT)), FORMAT)
-    # Weights that a user edited and saved again have no digest.
+    notes = json.loads(header.get("__metadata__", {}).get("yahtzee", "{}"))
+    check_format(notes.get("format", FORMAT), FORMAT)
+    # Weights that a user edited and saved again have no notes.
     if (stored := notes.pop("sha256", None)) and stored != _digest(tensors, notes):
         raise ValueError("it is damaged: its content does not match its checksum.")
     require_numbers(tensors)
