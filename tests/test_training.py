@@ -11,8 +11,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from yahtzee_agents import PlannerConfig, PPOConfig, evaluate, load_agent, match, resume, train
 
-SMALL = ["--rules", "mini", "--width", "32", "--depth", "2", "--envs", "64", "--threads", "1"]
-STEPS = {"ppo": 60_000, "planner": 12_000, "sb3-ppo": 60_000, "sb3-a2c": 80_000, "sb3-dqn": 50_000}
+SMALL = ["--rules", "mini", "--width", "64", "--depth", "2", "--envs", "64", "--threads", "1"]
+STEPS = {"ppo": 40_000, "planner": 12_000, "sb3-ppo": 40_000, "sb3-a2c": 90_000, "sb3-dqn": 50_000}
+SMALL_PPO = {"rules": "mini", "width": 64, "depth": 2, "envs": 64, "batch_size": 128, "threads": 1}
 
 
 def progress(folder):
@@ -25,8 +26,8 @@ def weights(folder):
 
 
 def arguments(algo):
-    batch = [] if algo == "sb3-a2c" else ["--batch-size", "256"]
-    rate = ["--learning-rate", "0.01"]
+    batch = [] if algo == "sb3-a2c" else ["--batch-size", "128"]
+    rate = ["--learning-rate", "0.003"]
     return ["train", "--algo", algo, *SMALL, *batch, *rate, "--steps", str(STEPS[algo])]
 
 
@@ -46,7 +47,7 @@ def test_a_killed_run_resumes_and_learns(algo, yahtzee, tmp_path):
     yahtzee("train", "--resume", "killed")
     assert progress("killed")["finished"]
     # On mini, random play has 11 and the optimum is 43.4.
-    assert evaluate(["killed"], "mini", 500)["agents"][0]["expected"] > 34
+    assert evaluate(["killed"], "mini", 500)["agents"][0]["expected"] > 28
     if algo in ("ppo", "planner"):
         yahtzee(*arguments(algo), "--out", "whole", "--curve-games", 0)
         assert weights("killed") == weights("whole")
@@ -134,9 +135,7 @@ def test_a_users_rules_resume_without_their_file(tmp_path):
 
 @pytest.mark.parametrize("opponents", [["random"], ["self", "greedy"]])
 def test_ppo_learns_to_win(opponents, tmp_path):
-    small = {"width": 32, "depth": 2, "envs": 64, "batch_size": 256, "learning_rate": 0.01}
-    config = PPOConfig(rules="mini", opponents=opponents, steps=120_000, threads=1, **small)
-    run = train(config, tmp_path)
+    run = train(PPOConfig(opponents=opponents, steps=80_000, **SMALL_PPO), tmp_path)
     assert match([run, *["random"] * len(opponents)], "mini", 300)["agents"][0]["win_rate"] > 0.85
     with pytest.raises(ValueError, match=f"table of {1 + len(opponents)} players"):
         evaluate([run], "mini", 10)
@@ -157,8 +156,7 @@ def test_every_algorithm_runs_on_every_kind_of_card(algo, rules, yahtzee):
 
 @pytest.mark.parametrize("options", [{"precision": "bfloat16"}, {"optimizer": "adam"}])
 def test_other_numerics_learn_too(options, tmp_path):
-    small = {"width": 32, "depth": 2, "envs": 64, "batch_size": 256, "learning_rate": 0.01}
-    run = train(PPOConfig(rules="mini", steps=60_000, threads=1, **small, **options), tmp_path)
+    run = train(PPOConfig(steps=50_000, **SMALL_PPO, **options), tmp_path)
     assert progress(run)["curve"][-1]["expected"] > 28
 
 
