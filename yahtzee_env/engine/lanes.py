@@ -159,6 +159,19 @@ def total(typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start bringing the item at `offset` into the processor's cache, without waiting for it."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # read, keep close, data
+
+    return types.void(array, types.int64), build
+
+
+@intrinsic
 def trailing_zeros(typing: Any, bits: Any) -> Any:
     """The index of the lowest set bit: a loop over set bits mispredicts less than one over all."""
 

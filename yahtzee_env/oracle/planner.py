@@ -39,6 +39,20 @@ class Afterstates(NamedTuple):
     game: Array  # [afterstates]
 
 
+class Turns(NamedTuple):
+    """Turns in progress. Games with the same outcome values can share one row of them."""
+
+    rolls: Array  # [games]
+    rolls_left: Array  # [games]
+    games: Array  # grouped by their row of values
+    first: Array  # [rows + 1] where each row's games start in `games`
+
+
+def _one_a_row(rolls: Array, rolls_left: Array) -> Turns:
+    rows = np.arange(len(rolls) + 1)
+    return Turns(rolls.astype(np.int64), rolls_left.astype(np.int64), rows[:-1], rows)
+
+
 class _Workspace(NamedTuple):
     best: Array  # [outcomes + merges, lanes]
     nodes: Array  # [lattice nodes, lanes]
@@ -107,23 +121,24 @@ def _choose_keeps(outcomes: Outcomes, nodes: Array) -> None:
         store(nodes, parents[row, 0] * GAME_LANES, value)
 
 
+@inline
+def _write_keeps(tables: Tables, nodes: Array, lane: int, roll: Integer, out: Array) -> None:
+    for pattern in range(min(len(out), tables.spec[0].patterns)):
+        listed = tables.rolls[roll].listed[pattern >> 5] >> (pattern & 31) & 1
+        value = nodes[tables.kept[roll, pattern], lane]
+        out[pattern] = value if listed else -np.inf
+
+
 @kernel
 def _plan(
-    tables: Tables,
-    outcomes: Outcomes,
-    values: Array,
-    rolls: Array,
-    rolls_left: Array,
-    work: _Workspace,
-    out: Array,
+    tables: Tables, outcomes: Outcomes, values: Array, turns: Turns, work: _Workspace, out: Array
 ) -> None:
     """Write the value of each game's listed keeps into `out`, as far as it has columns."""
-    patterns = min(out.shape[1], tables.spec[0].patterns)
     for start in range(0, len(values), GAME_LANES):
         lanes = min(GAME_LANES, len(values) - start)
         deepest = 0
-        for lane in range(lanes):
-            deepest = max(deepest, rolls_left[start + lane])
+        for entry in range(turns.first[start], turns.first[start + lanes]):
+            deepest = max(deepest, turns.rolls_left[turns.games[entry]])
         if deepest:
             _score_now(tables, outcomes, values, start, work)
         for left in range(1, deepest + 1):
@@ -131,13 +146,11 @@ def _plan(
                 _choose_keeps(outcomes, work.nodes)
             _roll_dice(tables, work.nodes)
             for lane in range(lanes):
-                game = np.uint64(start + lane)
-                if rolls_left[game] == left:
-                    roll = np.uint64(rolls[game])
-                    for pattern in range(patterns):
-                        listed = tables.rolls[roll].listed[pattern >> 5] >> (pattern & 31) & 1
-                        value = work.nodes[tables.kept[roll, pattern], lane]
-                        out[game, pattern] = value if listed else -np.inf
+                for entry in range(turns.first[start + lane], turns.first[start + lane + 1]):
+                    game = np.uint64(turns.games[entry])
+                    if turns.rolls_left[game] == left:
+                        roll = np.uint64(turns.rolls[game])
+                        _write_keeps(tables, work.nodes, lane, roll, out[game])
 
 
 @kernel
@@ -253,24 +266,23 @@ class TurnPlanner:
         """[games] the value of a turn before its first roll: that of keeping nothing."""
         rolls_left = np.full(len(values), self.compiled.rules.rolls)
         out = np.empty((len(values), 1))
-        self.write_keeps(values, np.zeros_like(rolls_left), rolls_left, out)
+        self.write_keeps(values, _one_a_row(np.zeros_like(rolls_left), rolls_left), out)
         return out[:, 0]
 
-    def write_keeps(self, values: Array, rolls: Array, rolls_left: Array, out: Array) -> None:
+    def write_keeps(self, values: Array, turns: Turns, out: Array) -> None:
         """Fill the keeps' columns of `out` [games, actions], for the games that can reroll."""
         work = _Workspace(
             _aligned_lanes(len(self.outcomes.box) + len(self.outcomes.merges)),
             _aligned_lanes(len(self.compiled.lattice.nodes)),
         )
-        rolls, rolls_left = rolls.astype(np.int64), rolls_left.astype(np.int64)
-        _plan(self.compiled.tables, self.outcomes, values, rolls, rolls_left, work, out)
+        _plan(self.compiled.tables, self.outcomes, values, turns, work, out)
 
     def action_values(self, state: State, values: Array) -> Array:
         """[games, actions] in the positions encoding; -inf where masked."""
         out = np.full((len(state), self.compiled.actions), -np.inf)
         now = np.take_along_axis(values, self.outcomes.of_roll[state.roll][:, None], axis=2)
         out[:, self.compiled.patterns :] = now.reshape(len(state), state.rules.turns)
-        self.write_keeps(values, state.roll, state.rolls_left, out)
+        self.write_keeps(values, _one_a_row(state.roll, state.rolls_left), out)
         return close_finished(state, out)
 
 

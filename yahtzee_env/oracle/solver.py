@@ -19,13 +19,13 @@ from ..engine.records import Array
 from ..engine.state import State
 from ..files import cache_folder, write_atomically
 from ..rules import Rules, get_rules
-from .planner import close_finished, planner_for
+from .planner import Turns, close_finished, planner_for
 from .table import (
     fill_table,
+    locate_cards,
     outcome_values,
     table_shape,
     value_boxes,
-    value_cards,
     wrap_values,
 )
 
@@ -56,8 +56,15 @@ class Oracle:
         out = np.empty((len(state), compiled.actions))
         value_boxes(compiled.tables, self._table.values, cards, rolls, out)
         if state.rolls_left.any():
-            for games, values in outcome_values(compiled, self._table, cards):
-                planner.write_keeps(values, rolls[games], state.rolls_left[games], out[games])
+            # Equal cards share one plan, and neighbors in the table take the same branches.
+            locations = locate_cards(compiled, self._table.values, cards)
+            games = np.argsort(locations)
+            first = np.flatnonzero(np.diff(locations[games], prepend=-1, append=-1))
+            turns = Turns(rolls, state.rolls_left.astype(np.int64), games, first)
+            for rows, values in outcome_values(
+                compiled, self._table, cards.take(games[first[:-1]])
+            ):
+                planner.write_keeps(values, turns._replace(first=first[rows.start :]), out)
         return close_finished(state, out)
 
     def regret(self, state: State, actions: ArrayLike) -> Array:
@@ -72,9 +79,7 @@ class Oracle:
 
     def card_values(self, cards: Array) -> Array:
         """Expected points still to come from each of the engine's card records, between turns."""
-        values = np.empty(cards.shape)
-        value_cards(self._compiled.tables, self._table.values, cards.ravel(), values.reshape(-1))
-        return values
+        return self._table.values.take(locate_cards(self._compiled, self._table.values, cards))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return solve, (self.rules,)

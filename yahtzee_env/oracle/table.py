@@ -9,13 +9,14 @@ import numpy as np
 
 from ..engine.compiled import CompiledRules
 from ..engine.jit import inline, kernel
-from ..engine.lanes import trailing_zeros
+from ..engine.lanes import prefetch, trailing_zeros
 from ..engine.records import CARD, PROGRESS_BITS, Array, Record, Tables
 from ..engine.scoring import advance, arms, extra_yahtzees, gain, placement, subtotal
 from ..rules import Rules
 from .planner import Outcomes, planner_for
 
 _CHUNK = 512  # cards planned in one call: their outcome values stay in the processor's cache
+_LINE = 8  # values in a cache line
 
 
 def table_shape(rules: Rules) -> tuple[int, int, int]:
@@ -38,6 +39,11 @@ def _column(spec: Record, progress: int) -> int:
     for bonus in range(spec.bonuses):
         column = column * (spec.bonus_threshold[bonus] + 1) + subtotal(progress, bonus)
     return column
+
+
+@inline
+def _location(values: Array, filled: int, card: Record, column: int) -> int:
+    return (filled * values.shape[1] + card.armed) * values.shape[2] + column
 
 
 @inline
@@ -82,7 +88,6 @@ def _value_outcomes(
 ) -> None:
     """Fill `out` [cards, 1, outcomes] for the planner. `flat` is `table.values`, flattened."""
     spec = tables.spec[0]
-    _, flags, columns = table.values.shape
     for index in range(len(cards)):
         card = cards[index]
         column = np.uint64(_column(spec, card.progress))
@@ -92,7 +97,7 @@ def _value_outcomes(
         while boxes:
             box = trailing_zeros(boxes)
             boxes &= boxes - 1
-            row = np.uint64(((card.filled | 1 << box) * flags + card.armed) * columns)
+            row = np.uint64(_location(table.values, card.filled | 1 << box, card, 0))
             end = outcomes.first[box + 1]
             ordinary = table.jokers_from[box] if card.filled & spec.yahtzee_box else end
             for outcome in range(outcomes.first[box], ordinary):
@@ -103,11 +108,24 @@ def _value_outcomes(
                 out[index, 0, np.uint64(outcome)] = _box_value(spec, table.values, card, roll, box)
 
 
+@inline
+def _prefetch_successors(spec: Record, values: Array, card: Record) -> None:
+    """Games in play are scattered over the table, and would otherwise wait for every value."""
+    column = _column(spec, card.progress)
+    for box in range(spec.boxes):
+        at = _location(values, card.filled | 1 << box, card, column)
+        prefetch(values, at)
+        if (spec.upper_boxes >> box) & 1:  # these move on along the row
+            prefetch(values, at + _LINE)
+            prefetch(values, at + 2 * _LINE)
+
+
 @kernel
 def value_boxes(tables: Tables, values: Array, cards: Array, rolls: Array, out: Array) -> None:
     """Fill `out` [cards, actions] with the value of each box, and -inf for each keep."""
     spec = tables.spec[0]
     for index in range(len(cards)):
+        _prefetch_successors(spec, values, cards[min(index + 4, len(cards) - 1)])
         card, roll = cards[index], tables.rolls[rolls[index]]
         for action in range(out.shape[1]):
             out[index, action] = -np.inf
@@ -119,10 +137,17 @@ def value_boxes(tables: Tables, values: Array, cards: Array, rolls: Array, out: 
 
 
 @kernel
-def value_cards(tables: Tables, values: Array, cards: Array, out: Array) -> None:
+def _locate_cards(tables: Tables, values: Array, cards: Array, out: Array) -> None:
     for index in range(len(cards)):
         card = cards[index]
-        out[index] = values[card.filled, card.armed, _column(tables.spec[0], card.progress)]
+        out[index] = _location(values, card.filled, card, _column(tables.spec[0], card.progress))
+
+
+def locate_cards(compiled: CompiledRules, values: Array, cards: Array) -> Array:
+    """Where each card is in the flattened table."""
+    locations = np.empty(cards.shape, np.int64)
+    _locate_cards(compiled.tables, values, cards.ravel(), locations.reshape(-1))
+    return locations
 
 
 @kernel
