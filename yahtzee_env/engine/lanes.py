@@ -97,18 +97,25 @@ def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 @intrinsic
 def put(typing: Any, array: Any, offset: Any, lanes: Any, count: Any) -> Any:
-    """Write the first `count` lanes (at most all) at `offset`, and return the offset after them."""
+    """Write the first `count` lanes (at most all) at `offset`, and return the offset after them.
+
+    The other lanes spill over what follows, though never past the array's end, so fill an array
+    from front to back. A masked store would spare them, but is slow without AVX-512.
+    """
     kind = _Lanes(array.dtype)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array_value, start, vector, written = values
-        one = ir.IntType(64)(1)
-        wanted = _flags(builder, builder.sub(builder.shl(one, written), one), kind.count)
-        arguments = [vector, _address(context, builder, array, array_value, start), _I32(1), wanted]
-        item = f"{'f' if kind.dtype in types.real_domain else 'i'}{kind.dtype.bitwidth}"
-        shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        name = f"llvm.masked.store.v{kind.count}{item}.p0"
-        builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+        size = context.make_array(array)(context, builder, array_value).nitems
+        address = _address(context, builder, array, array_value, start)
+        fits = builder.icmp_signed("<=", builder.add(start, start.type(kind.count)), size)
+        with builder.if_else(fits, likely=True) as (inside, at_the_end):
+            with inside:
+                builder.store(vector, address, align=1)
+            with at_the_end:
+                spare = cgutils.alloca_once(builder, vector.type)
+                builder.store(vector, spare)
+                cgutils.raw_memcpy(builder, address, spare, written, kind.dtype.bitwidth // 8)
         return builder.add(start, written)
 
     return types.int64(array, types.int64, kind, types.int64), build

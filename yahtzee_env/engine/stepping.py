@@ -126,17 +126,18 @@ def step_solitaire(
     _rerolls_first(tables, settings.faces, actions, order)
     for index in order:
         game = board.games[index]
-        restart = game.done != 0
-        if not restart:
+        if game.done:
+            deal(tables, board, index)
+        else:
             _play(tables, board, index, settings.faces, actions[index], out)
             if game.done:
                 out.terminated[index] = True
                 write_scorecard(tables, board, index, 0, out.scorecards)
-                restart = settings.autoreset == SAME_STEP
-                if restart:
-                    _look(tables, encoder, board, index, settings.faces, final)
-        if restart:
-            deal(tables, board, index)
+    # Views are written in the games' own order, because each row spills into the next.
+    for slot in range(len(actions) if settings.autoreset == SAME_STEP else 0):
+        if out.terminated[slot]:
+            _look(tables, encoder, board, np.uint64(slot), settings.faces, final)
+            deal(tables, board, slot)
     for slot in range(len(actions)):
         _look(tables, encoder, board, np.uint64(slot), settings.faces, view)
     return -1

@@ -123,8 +123,9 @@ def _choose_keeps(outcomes: Outcomes, nodes: Array) -> None:
 
 @inline
 def _write_keeps(tables: Tables, nodes: Array, lane: int, roll: Integer, out: Array) -> None:
+    dice: Record = tables.rolls[roll]
     for pattern in range(min(len(out), tables.spec[0].patterns)):
-        listed = tables.rolls[roll].listed[pattern >> 5] >> (pattern & 31) & 1
+        listed = dice.listed[pattern >> 5] >> (pattern & 31) & 1
         value = nodes[tables.kept[roll, pattern], lane]
         out[pattern] = value if listed else -np.inf
 
