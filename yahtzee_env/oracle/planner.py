@@ -13,7 +13,7 @@ import numpy as np
 from ..engine.compiled import CompiledRules
 from ..engine.jit import inline, kernel
 from ..engine.lanes import GAME_LANES, gather, larger, load, store
-from ..engine.records import CARD, Array, Integer, Tables
+from ..engine.records import CARD, Array, Integer, Record, Tables
 from ..engine.scoring import extra_yahtzees, placement, write
 from ..engine.state import State
 from ..rules.limits import MAX_DICE
