@@ -45,6 +45,8 @@ def read_toml(path: Path) -> dict[str, Any]:
             )
         except UnicodeDecodeError:
             text = content.decode("cp1252")
+        if not text.strip():  # a failed save must not pass for a wish for the defaults
+            raise ValueError("the file is empty.")
         return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 

@@ -94,6 +94,13 @@ def test_config_files_saved_on_windows(encoding, yahtzee):
     assert progress("à run")["steps"] == 64
 
 
+@pytest.mark.parametrize("command", [["train", "--config"], ["sweep"]])
+def test_an_empty_settings_file_is_refused(command, yahtzee):
+    Path("empty.toml").write_text("\n")
+    assert "is empty" in yahtzee(*command, "empty.toml", "--out", "out", code=2)
+    assert not Path("out").exists()
+
+
 @pytest.mark.parametrize("algo", STEPS)
 def test_a_diverged_run_stops_and_keeps_its_checkpoint(algo, yahtzee):
     printed = yahtzee(*arguments(algo), "--learning-rate", 1e30, "--out", "run", code=1)
