@@ -1,4 +1,4 @@
-"""How far is a planner from perfect, where no oracle can say? Search one turn deeper and see.
+"""What would a planner gain by searching one turn deeper? A hint of its gap, with no oracle.
 
 Usage: python benchmarks/headroom.py RULES [AGENT]
 
