@@ -1,6 +1,6 @@
 """What would a planner gain by searching one turn deeper? A hint of its gap, with no oracle.
 
-Usage: python benchmarks/headroom.py RULES [AGENT]
+Usage: python benchmarks/headroom.py RULES [AGENT]. On `triple` it takes many minutes.
 
 A card's residual is its value after one turn of search less the network's own value for it. The
 first card's value plus a game's residuals is an unbiased estimate of the mean, with little luck in
