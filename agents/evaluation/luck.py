@@ -40,19 +40,20 @@ class Account:
 
     def enter(self, games: np.ndarray, seat: int, state: State, actions: np.ndarray) -> Verdict:
         """Note one decision in each of `games`, all after the same roll of the same turn."""
-        judge, rows, (values, best) = self.judge, np.arange(len(games)), self.assess(state)
+        judge, (values, best) = self.judge, self.assess(state)
         if not judge.exact:
             if state.rolls_left[0] == judge.rules.rolls - 1:
                 self._promised[games] = judge.values(state, self._memory, rolled=False)
                 self._shares[games] = self._who_gains(state, seat)
             luck = values.max(axis=1) - self._promised[games]
             self.luck[games] += luck[:, None] * self._shares[games]
-            self._promised[games] = values[rows, actions]
+            self._promised[games] = values[np.arange(len(games)), actions]
             values = judge.opinion(state, values)
             best = best_actions(values)
-        loss = values[rows, best] - values[rows, actions]
+        loss, other = np.zeros(len(games)), np.flatnonzero(actions != best)
+        loss[other] = values[other, best[other]] - values[other, actions[other]]
         loss[loss <= TIE] = 0
-        self.lost[games, seat] += loss
+        self.lost[games[other], seat] += loss[other]
         return Verdict(best, loss)
 
     def _who_gains(self, state: State, seat: int) -> np.ndarray:

@@ -120,7 +120,7 @@ def _play_deals(table: Table, entrants: list[Entrant], games: int, first: int, c
     sizes = np.zeros(count)
     for seats in played:
         columns = {key: np.stack([seat.figures[key] for seat in seats]) for key in seats[0].figures}
-        scores, size = columns["mean"], len(seats[0].boxes)
+        scores, size = columns["mean"], len(seats[0].losses)
         columns["ahead_rate"] = (1 + np.sign(scores[:, None] - scores)).reshape(-1, size) / 2
         columns["tie_rate"] = columns["win_rate"].max(axis=0, keepdims=True) < 1
         sizes[:size] += 1

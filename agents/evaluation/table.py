@@ -29,7 +29,7 @@ class Seat:
     """One seat's games. They are summed late, so that the batch size cannot affect rounding."""
 
     losses: np.ndarray  # [games, turns, 2] by keeps and by scoring moves
-    boxes: np.ndarray  # [games, turns] the box that each turn ended in
+    endings: np.ndarray  # [turns, games] the action that each turn ended with
     counts: Counter[str] = field(default_factory=Counter)
     mistakes: list[Mistakes] = field(default_factory=list)
     figures: dict[str, np.ndarray] = field(default_factory=dict)  # [games] for each measure
@@ -50,7 +50,7 @@ class Table:
         games = Games(self.rules, np.uint64(self.stream), numbers, len(seated), self.target)
         accounts = [Account(judge, len(numbers)) for judge in self.judges]
         shape = (len(numbers), self.rules.turns)
-        seats = [Seat(np.zeros((*shape, 2)), np.zeros(shape, np.int64)) for _ in seated]
+        seats = [Seat(np.zeros((*shape, 2)), np.zeros(shape[::-1], np.int64)) for _ in seated]
         # Such a judge, when it plays too, has already found its move.
         playing = {
             id(a.judge.agent): a for a in accounts if a.judge.direct and a.judge.goal == "points"
@@ -91,13 +91,16 @@ class Table:
 
     def _note(self, seat: Seat, moves: Moves, verdict: Verdict) -> None:
         state, actions, (best, loss) = moves.state, moves.actions, verdict
-        box = actions - self.rules.keep_actions()
-        seat.losses[moves.games, moves.turn, (box >= 0).astype(np.intp)] += loss
-        seat.boxes[moves.games, moves.turn] = box % len(self.rules.boxes)
-        forced = 0 if state.rolls_left[0] else np.count_nonzero(state.mask.sum(axis=1) == 1)
-        lost = np.flatnonzero(loss)
-        seat.counts.update(unforced=len(state) - int(forced), disputed=len(lost))
-        if self.find_mistakes:
+        first_box, lost = self.rules.keep_actions(), np.flatnonzero(loss > 0)
+        scoring = (actions[lost] >= first_box).astype(np.intp)
+        seat.losses[moves.games[lost], moves.turn, scoring] += loss[lost]
+        seat.endings[moves.turn][moves.games] = actions
+        seat.counts["unforced"] += len(state)
+        seat.counts["disputed"] += len(lost)
+        if not state.rolls_left[0]:
+            choices = state.mask[:, first_box:].T.astype(np.int16, order="C").sum(axis=0)
+            seat.counts["unforced"] -= int(np.count_nonzero(choices == 1))
+        if self.find_mistakes and (len(lost) or not seat.mistakes):
             seat.mistakes.append(Mistakes.of(state[lost], actions[lost], best[lost], loss[lost]))
 
 

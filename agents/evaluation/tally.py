@@ -29,7 +29,8 @@ class Tally:
     def of(seats: list[Seat], rules: Rules) -> "Tally":
         lines = np.concatenate([seat.lines for seat in seats], axis=2)
         losses = np.concatenate([seat.losses for seat in seats])
-        boxes = np.concatenate([seat.boxes for seat in seats])
+        box_of = np.arange(-rules.keep_actions(), rules.turns) % len(rules.boxes)  # by action
+        boxes = box_of[np.concatenate([seat.endings.T for seat in seats])]
         mistakes = [part for seat in seats for part in seat.mistakes]
         return Tally(
             Counter(lines[:, -1].sum(axis=0).tolist()),

@@ -177,22 +177,26 @@ def where(typing: Any, bits: Any, value: Any) -> Any:
     return lanes(types.int64, value), build
 
 
-@intrinsic
-def total(typing: Any, lanes: Any, count: Any) -> Any:
-    """The sum of lanes that are zero after the first `count`."""
+def _folding(instruction: Any) -> Any:
+    """From float lanes to one number. The lanes after the first `count` must make no difference."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = cgutils.alloca_once(builder, values[0].type.element)
+    @intrinsic
+    def operation(typing: Any, lanes: Any, count: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            result = cgutils.alloca_once(builder, values[0].type.element)
 
-        def add_up(vector: Any) -> None:
-            while half := vector.type.count // 2:
-                vector = builder.fadd(*(_some(builder, vector, start, half) for start in (0, half)))
-            builder.store(builder.extract_element(vector, _I32(0)), result)
+            def fold(vector: Any) -> None:
+                while half := vector.type.count // 2:
+                    halves = (_some(builder, vector, start, half) for start in (0, half))
+                    vector = instruction(builder, *halves)
+                builder.store(builder.extract_element(vector, _I32(0)), result)
 
-        _on_first(builder, values[0], values[1], _REGISTER_BITS // lanes.dtype.bitwidth, add_up)
-        return builder.load(result)
+            _on_first(builder, values[0], values[1], _REGISTER_BITS // lanes.dtype.bitwidth, fold)
+            return builder.load(result)
 
-    return lanes.dtype(lanes, types.int64), build
+        return lanes.dtype(lanes, types.int64), build
+
+    return operation
 
 
 @intrinsic
@@ -260,7 +264,12 @@ def _overload(symbol: Any, operation: Any) -> None:
         return apply if isinstance(left, _Lanes) else None
 
 
-larger = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+larger, largest = _lanewise(_larger), _folding(_larger)
+total = _folding(ir.IRBuilder.fadd)
 smaller = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _overload(operator.add, _lanewise(lambda builder, a, b: builder.fadd(a, b)))
 _overload(operator.mul, _lanewise(lambda builder, a, b: builder.fmul(a, b)))

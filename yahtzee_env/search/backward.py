@@ -12,7 +12,7 @@ import numpy as np
 
 from ..engine.compiled import CompiledRules
 from ..engine.jit import inline, kernel
-from ..engine.lanes import GAME_LANES, gather, larger, load, store, trailing_zeros
+from ..engine.lanes import GAME_LANES, gather, larger, largest, load, store, trailing_zeros, where
 from ..engine.records import CARD, Array, Integer, Record, Tables
 from ..engine.scoring import extra_yahtzees, placement, write
 from ..model.state import State
@@ -171,8 +171,11 @@ def _plan(
 
 @inline
 def best_action(values: Array) -> int:
-    highest, best = -np.inf, 0
-    for action in range(len(values)):
+    lanes, whole = where(-1, -np.inf), len(values) - len(values) % GAME_LANES
+    for action in range(0, whole, GAME_LANES):
+        lanes = larger(load(values, action), lanes)
+    highest, best = largest(lanes, GAME_LANES), 0
+    for action in range(whole, len(values)):
         highest = max(highest, values[action])
     for action in range(len(values)):
         best = max(best, action * (values[action] >= highest - TIE))
