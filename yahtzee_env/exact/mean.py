@@ -58,9 +58,15 @@ def _mover(board: Board, game: int) -> Record:
 
 
 @inline
-def _prefetch(solved: _Solved, card: Record) -> None:
+def _entry(location: Integer) -> int:
+    return (np.int64(location) * 0x9E3779B1 >> 16) % _DIRECTORY
+
+
+@inline
+def _prefetch(solved: _Solved, plans: _Plans, card: Record) -> None:
     """Games in play are scattered over the table, and would otherwise wait for every value."""
     spec = solved.tables.spec[0]
+    prefetch(plans.slots, _entry(location_of(spec, solved.index, card)))
     boxes, column = next_boxes(spec, card), np.int64(column_of(solved.index, card.progress))
     while boxes:
         box = boxes & -boxes
@@ -69,6 +75,14 @@ def _prefetch(solved: _Solved, card: Record) -> None:
         prefetch(solved.values, at)
         prefetch(solved.values, at + _LINE * (spec.upper_boxes & box != 0))  # these move on
         prefetch(solved.values, at + 2 * _LINE * (spec.upper_boxes & box != 0))
+
+
+@inline
+def _prefetch_plan(solved: _Solved, plans: _Plans, game: Record, slot: int) -> None:
+    """A batch's plans outgrow the cache between one roll and the next."""
+    keeps = plans.keeps[slot // GAME_LANES, game.rolls_left - 1]
+    for node in solved.tables.kept[np.uint64(game.roll)]:
+        prefetch(keeps, node * GAME_LANES)
 
 
 @inline
@@ -138,17 +152,19 @@ def _serve_games(solved: _Solved, plans: _Plans, out: Array, board: Board, games
     block = plans.cursor[0]
     for position in range(len(games)):
         index, slot = games[position], -1
-        _prefetch(solved, _mover(board, games[min(position + 4, len(games) - 1)]))
+        _prefetch(solved, plans, _mover(board, games[min(position + 4, len(games) - 1)]))
         if board.games[index].rolls_left:
             card = _mover(board, index)
             location: Integer = np.int64(location_of(solved.tables.spec[0], solved.index, card))
-            entry = (location * 0x9E3779B1 >> 16) % _DIRECTORY
+            entry = _entry(location)
             slot = plans.slots[entry]
             if plans.owners[slot] != location:
                 slot = plans.slots[entry] = block * GAME_LANES + lanes
                 plans.owners[slot] = location
                 _gather(solved, plans, card, lanes)
                 lanes += 1
+            else:
+                _prefetch_plan(solved, plans, board.games[index], slot)
         plans.waiting[waiting, 0], plans.waiting[waiting, 1] = index, slot
         waiting += 1
         if lanes == GAME_LANES or waiting == len(plans.waiting) or position == len(games) - 1:
