@@ -124,6 +124,14 @@ def test_names_stay_text(yahtzee, awkward):
     assert [row["name"] for row in rows[2:4]] == [NAMES[1], "'=1+1"]
 
 
+def test_a_paper_can_refer_to_each_table(yahtzee, awkward):
+    yahtzee("report", awkward, "--out", "my_#1.tex")
+    text = text_of("my_#1.tex")
+    tables = text.count(r"\caption") - text.count("{Continued.}")
+    labels = [f"tab:my--1-{number + 1}" for number in range(tables)]
+    assert re.findall(r"\\label\{(.*?)\}", text) == labels != []
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 @pytest.mark.parametrize("paper", ["[twocolumn]{article}", r"{article}\usepackage{graphicx}"])
 def test_the_latex_compiles_and_fits_the_page(yahtzee, awkward, paper):

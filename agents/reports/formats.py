@@ -1,7 +1,6 @@
 """Writing a report, in the format that its suffix names."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from yahtzee_env import Rules
@@ -19,24 +18,24 @@ _PICTURES = (".pdf", ".png", ".svg")
 
 
 # These two import late, because matplotlib is slow to load.
-def _page(results: Row, rules: Rules | None, figure: str) -> str:
+def _page(results: Row, path: Path, rules: Rules | None, figure: str) -> str:
     from .pages import page
 
     return page(results, rules)
 
 
-def _picture(suffix: str, results: Row, rules: Rules | None, figure: str) -> bytes:
+def _picture(results: Row, path: Path, rules: Rules | None, figure: str) -> bytes:
     from .figures import printed
 
-    return printed(figure, results, rules, suffix[1:])
+    return printed(figure, results, rules, path.suffix.lower()[1:])
 
 
-_RENDERERS: dict[str, Callable[[Row, Rules | None, str], str | bytes]] = {
+_RENDERERS: dict[str, Callable[[Row, Path, Rules | None, str], str | bytes]] = {
     ".html": _page,
     ".md": lambda results, *_: markup.markdown(summary(results)),
-    ".tex": lambda results, *_: markup.latex(summary(results)),
+    ".tex": lambda results, path, *_: markup.latex(summary(results), path.stem),
     ".csv": lambda results, *_: csv_text(results),
-    **{suffix: partial(_picture, suffix) for suffix in _PICTURES},
+    **dict.fromkeys(_PICTURES, _picture),
 }
 
 
@@ -55,7 +54,7 @@ def write_report(
 ) -> None:
     """`rules` are for the optimal distribution; a preset is found without them."""
     check_report_path(path, figure)
-    content = _RENDERERS[path.suffix.lower()](merged(results), rules, figure or _FIGURES[0])
+    content = _RENDERERS[path.suffix.lower()](merged(results), path, rules, figure or _FIGURES[0])
     write_atomically(
         path, content.encode(errors="replace") if isinstance(content, str) else content
     )

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 from .cells import Section, TextTable, printable
 
@@ -112,7 +113,9 @@ def _latex_row(row: list[str], table: TextTable, widths: list[int | None]) -> st
     return " & ".join(wrapped) + r" \tabularnewline"
 
 
-def latex(sections: Sequence[Section]) -> str:
+def latex(sections: Sequence[Section], name: str) -> str:
+    """The tables are labelled tab:NAME-1, tab:NAME-2 and so on."""
+    labels = (f"tab:{re.sub('[^A-Za-z0-9]', '-', name)}-{number}" for number in count(1))
     blocks = [_LATEX_HEAD]
     for caption, table in sections:
         caption = _latex_text(re.sub(":$", ".", caption.replace("\n", " ")))
@@ -128,7 +131,8 @@ def latex(sections: Sequence[Section]) -> str:
             lines = [
                 r"\begin{table*}[tp]",
                 r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-                rf"\caption{{{'Continued.' if part else caption}}}\smallskip",
+                rf"\caption{{{'Continued.' if part else caption}}}",
+                r"\smallskip" if part else rf"\label{{{next(labels)}}}\smallskip",
                 rf"\fittable{{\begin{{tabular}}{{{columns}}}",
                 r"\toprule",
                 _latex_row(table.header, table, widths),
