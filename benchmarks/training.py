@@ -7,13 +7,16 @@ import sys
 import tempfile
 import time
 from functools import partial
+from operator import truediv
 from pathlib import Path
+from statistics import median
 
 from timing import Work, header, python, release_environment, row
 
 from yahtzee_agents import PPOConfig, evaluate, train
 
-TRAIN = ["-m", "yahtzee_agents", "train", "--rules", "hasbro"]
+YAHTZEE = ["-m", "yahtzee_agents"]
+TRAIN = [*YAHTZEE, "train", "--rules", "hasbro"]
 
 
 def _as_a_user(env: dict[str, str]) -> dict[str, str]:
@@ -81,32 +84,25 @@ def _two_at_once(command: list[str], env: dict[str, str]) -> float:
         return sum(done["steps"] / done["seconds"] for done in map(_progress, (one, other)))
 
 
-def under_load() -> None:
+def _both_ways(command: list[str], env: dict[str, str], rounds: int) -> list[float]:
+    """The median rate of two at once, with the default threads and with one each."""
+    ways = [command, [*command, "--threads", "1"]]
+    taken = [[_two_at_once(way, env) for way in ways] for _ in range(rounds)]
+    return [median(rates) for rates in zip(*taken, strict=True)]
+
+
+def under_load(rounds: int = 3) -> None:
     header("Two at once, a second", "Default", "`--threads 1`", "Ratio", "The first release's")
     short = [*TRAIN, "--minutes", "0.1", "--curve-games", "0"]
     commands = {
         f"`{algo}` steps": [*short, "--algo", algo]
         for algo in ("ppo", "planner", "sb3-ppo", "sb3-dqn")
     }
-    commands["Graded games of `ppo`"] = [
-        "-m",
-        "yahtzee_agents",
-        "evaluate",
-        "ppo",
-        "--games",
-        "20480",
-    ]
+    commands["Graded games of `ppo`"] = [*YAHTZEE, "evaluate", "ppo", "--games", "20480"]
     users, released = _as_a_user(dict(os.environ)), _as_a_user(release_environment())
     for label, command in commands.items():
-        default, single = (
-            _two_at_once([*command, *flag], users) for flag in ([], ["--threads", "1"])
-        )
-        before = ""
-        if label == "`ppo` steps":
-            _two_at_once([*command, "--threads", "1"], released)  # which compiles its engine
-            before = _two_at_once(command, released) / _two_at_once(
-                [*command, "--threads", "1"], released
-            )
+        default, single = _both_ways(command, users, rounds)
+        before = truediv(*_both_ways(command, released, rounds)) if label == "`ppo` steps" else ""
         row(label, default, single, default / single, before)
 
 
