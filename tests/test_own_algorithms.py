@@ -205,7 +205,10 @@ def cell(number, text):
     linecache.cache[name] = len(text), None, text.splitlines(True), name
     exec(compile(text, name, "exec"), globals())
 cell(1, sys.argv[1])
-cell(2, sys.argv[2].replace("from picking import First", ""))
+cell(2, "def borrowed(self): return First()")
+source = sys.argv[2].replace("from picking import First", "")
+cell(3, source.replace("def agent(self):\\n        return First()", "agent = borrowed"))
+assert Counter.agent is borrowed
 from yahtzee_agents import train
 train(CounterConfig(rules="mini", steps=20, curve_games=2), sys.argv[3], algo=Counter)
 """

@@ -56,9 +56,13 @@ def gather_source(value: Any) -> str | None:
 
 
 def _functions(value: Any) -> list[Any]:
-    members = vars(value).values() if inspect.isclass(value) else [value]
-    found = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
-    return [function for function in found if function.__code__.co_filename != "<string>"]
+    """Of a class, those written in its body: a dataclass is given others."""
+    if not inspect.isclass(value):
+        return [inspect.unwrap(value)]
+    found = map(inspect.unwrap, filter(inspect.isfunction, vars(value).values()))
+    return [
+        each for each in found if each.__code__.co_qualname.startswith(value.__qualname__ + ".")
+    ]
 
 
 def _definition(value: Any) -> str:
