@@ -1,4 +1,5 @@
 import numpy as np
+from helpers import legal_moves
 
 
 class FirstLegal:
@@ -13,3 +14,15 @@ def assert_same_info(ours, theirs):
             assert_same_info(ours[key], value)
         else:
             assert all(map(np.array_equal, ours[key], value)), key
+
+
+def play_on(envs, steps=20):
+    """Each step's arrays and final observations, as bytes."""
+    random, record = np.random.default_rng(0), []
+    for _ in range(steps):
+        seen, rewards, done, _, info = envs.step(legal_moves(envs.action_masks(), random))
+        last = info.get("final_info", info)
+        arrays = [seen, rewards, done, info["action_mask"], last["action_mask"], last["score"]]
+        arrays += [*info["final_obs"][done]] if "final_obs" in info else []
+        record.append(b"".join(array.tobytes() for array in arrays))
+    return record

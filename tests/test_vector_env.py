@@ -1,12 +1,10 @@
 import copy
-import multiprocessing
-import pickle
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from env_helpers import FirstLegal, assert_same_info
+from env_helpers import FirstLegal, assert_same_info, play_on
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from helpers import legal_moves
@@ -80,16 +78,6 @@ def test_one_bad_action_moves_no_game(actions):
 def test_too_many_environments_are_refused_at_once(count):
     with pytest.raises(ValueError, match="number of environments"):
         gym.make_vec("Yahtzee-v0", count)
-
-
-@pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_other_processes(context):
-    native = gym.make_vec("Yahtzee-v0", 2)
-    options = {"vectorization_mode": "async", "vector_kwargs": {"context": context}}
-    remote = gym.make_vec("Yahtzee-v0", 2, **options)
-    assert (native.reset(seed=1)[0] == remote.reset(seed=1)[0]).all()
-    assert (native.step([0, 32])[0] == remote.step([0, 32])[0]).all()
-    remote.close()
 
 
 @pytest.mark.filterwarnings("ignore:An illegal move")
@@ -213,18 +201,6 @@ def test_a_snapshot_keeps_the_steps_taken_and_the_points_paid():
     assert [(step[1].sum(), step[3].all()) for step in steps] == [(0, False), (0, True)]
 
 
-def play_on(envs, steps=20):
-    """Each step's arrays and final observations, as bytes."""
-    random, record = np.random.default_rng(0), []
-    for _ in range(steps):
-        seen, rewards, done, _, info = envs.step(legal_moves(envs.action_masks(), random))
-        last = info.get("final_info", info)
-        arrays = [seen, rewards, done, info["action_mask"], last["action_mask"], last["score"]]
-        arrays += [*info["final_obs"][done]] if "final_obs" in info else []
-        record.append(b"".join(array.tobytes() for array in arrays))
-    return record
-
-
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_threads_play_the_same_games_as_small_batches_do(mode):
     options = {"rules": "mini", "autoreset_mode": mode}
@@ -241,20 +217,6 @@ def test_threads_play_the_same_games_as_small_batches_do(mode):
     with pytest.raises(ValueError, match="outside the action space"):
         threaded.step(actions)
     assert (seen == threaded.state.observe()).all()
-
-
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_threaded_environment_survives_a_fork_and_a_pickle():
-    envs = gym.make_vec("Yahtzee-v0", 5000, rules="mini", threads=2)
-    envs.reset(seed=0)
-    play_on(envs, 3)
-    twin, forking = pickle.loads(pickle.dumps(envs)), multiprocessing.get_context("fork")
-    answers = forking.Queue()
-    child = forking.Process(target=lambda: answers.put(play_on(envs, 3)), daemon=True)
-    child.start()
-    assert answers.get(timeout=60) == play_on(envs, 3) == play_on(twin, 3)
-    child.join()
 
 
 @pytest.mark.parametrize(
