@@ -240,6 +240,8 @@ def test_advice_and_play_for_a_target(yahtzee, play):
     printed = play(lines, "--rules", "mini", "--target", 45)
     assert "Your chance of 45: " in printed
     assert "The target of 45 was missed" in printed
+    assert "out of reach" not in printed.partition("Your chance of 45: ")[2].splitlines()[0]
+    assert "999: none, it is out of reach" in play(["quit"], "--rules", "mini", "--target", 999)
 
 
 def test_advice_against_an_opponent_is_a_chance_to_win(yahtzee):

@@ -62,15 +62,10 @@ class Planner(NetworkLearner):
 
     def _play_turn(self, first: int) -> list[np.ndarray]:
         """Follow the search, but now and then score in a random box, to meet cards off its path."""
-        player, random = (
-            self.agent_of(self.network, self.config, self.rules),
-            self.random(f"{first}"),
-        )
+        player = self.agent_of(self.network, self.config, self.rules)
+        random, first_box = self.random(f"{first}"), self.rules.keep_actions()
         playing = np.arange(first, min(first + _PART, self.config.envs))
-        lesson, first_box = (
-            player.lesson(self.games.state(playing), random),
-            self.rules.keep_actions(),
-        )
+        lesson = player.lesson(self.games.state(playing), random)
         while len(playing):
             state = self.games.state(playing)
             actions = player.act(state)

@@ -40,7 +40,9 @@ class _Person:
         print(f"\n{state.scorecard(self.names)}")
         if judge and judge.goal == "target":
             chance = judge.opinion(state, judge.values(state, {})).max()
-            print(f"Your {chance_title(judge)}: {'' if judge.exact else 'about '}{chance:.1%}")
+            shown = f"{chance:.1%}" if judge.exact else f"about {chance:.1%}"
+            lost = judge.exact and chance == 0
+            print(f"Your {chance_title(judge)}: {'none, it is out of reach' if lost else shown}")
         while True:
             line = input(f"{_dice(state)}, {state.rolls_left[0]} roll(s) left > ").strip().lower()
             if line in ("quit", "q", "exit"):

@@ -43,10 +43,8 @@ def match(
     The arguments are as for `evaluate`. Seats rotate, and tied winners share the win.
     """
     rules, games, seed = load_rules(rules), check_games(games), check_seed(seed)
-    occasion, replaces = (
-        Occasion(rules, seed, None, trust_code),
-        entries.replaces_illegal(on_illegal),
-    )
+    occasion = Occasion(rules, seed, None, trust_code)
+    replaces = entries.replaces_illegal(on_illegal)
     entrants = entries.load_entrants(entries.list_entries(agents, 2, Rules.MAX_PLAYERS), occasion)
     players = len(entrants)
     chosen = pick_judge(judge, "win", occasion, players, entrants)

@@ -53,10 +53,8 @@ def evaluate(
     rules, games, seed = load_rules(rules), check_games(games), check_seed(seed)
     batch_size = whole_number("The batch size", batch_size, 1, 2**31)
     target, threads = Games(rules, 0, target=target).state().target, thread_count(threads)
-    occasion, listed = (
-        Occasion(rules, seed, target, trust_code),
-        entries.list_entries(agents, 1, MAX_AGENTS),
-    )
+    occasion = Occasion(rules, seed, target, trust_code)
+    listed = entries.list_entries(agents, 1, MAX_AGENTS)
     apart = keep_going or timeout is not None
     if apart:
         timeout = rounds.check_apart(len(listed) * games, timeout, ray)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from yahtzee_env import Rules, State, to_faces
 
 from ..recipes.config import TrainConfig
-from ..support.compatibility import require_compatible
+from ..support.compatibility import require_playable
 
 
 def as_trained(state: State, target: int | None) -> State:
@@ -27,11 +27,7 @@ class PolicyAgent:
 
     def act(self, state: State) -> np.ndarray:
         config = self.config
-        require_compatible("This model", self.rules, state.rules)
-        if config.seats not in (1, state.players):
-            raise ValueError(
-                f"This model watches a table of {config.seats} players, not {state.players}."
-            )
+        require_playable(self.rules, config.seats, state)
         seen = as_trained(state, config.target).observe(config.observation, config.seats > 1)
         ratings = np.asarray(self.rate(seen))
         keeps = config.keeps_for(self.rules)

@@ -38,11 +38,9 @@ class _LibraryView(VecEnv):
 
     def step_wait(self) -> Any:
         observations, rewards, done, _, info = self.envs.step(self._actions)
+        seen = self._seen(observations, info["action_mask"])
         # No game is truncated, so nothing reads a last observation or any other info.
-        seen, infos = (
-            self._seen(observations, info["action_mask"]),
-            [dict[str, Any]()] * self.num_envs,
-        )
+        infos = [dict[str, Any]()] * self.num_envs
         return seen, rewards.astype(np.float32), done, infos
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:

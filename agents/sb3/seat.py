@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from yahtzee_env import Rules, State, to_faces
 
 from ..players.uniform import RandomAgent
-from ..support.compatibility import require_compatible
+from ..support.compatibility import require_playable
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,7 @@ class Seat:
         ).unwrapped
 
     def observe(self, state: State) -> NDArray[Any]:
-        require_compatible("This model", self.rules, state.rules)
-        if self.players not in (1, state.players):
-            raise ValueError(
-                f"This model watches a table of {self.players} players, not {state.players}."
-            )
+        require_playable(self.rules, self.players, state)
         target = self.target if state.target is None else state.target
         if self.has_target and target is None:
             raise ValueError("This model observes a target, which its file lacks. Name the target.")

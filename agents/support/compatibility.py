@@ -1,6 +1,6 @@
 """Which rules a trained network can play."""
 
-from yahtzee_env import Rules
+from yahtzee_env import Rules, State
 
 
 def _card_and_dice(rules: Rules) -> dict[str, object]:
@@ -26,3 +26,10 @@ def require_compatible(model: str, trained_on: Rules, played: Rules) -> None:
             f"{model} is for {trained_on.name!r} and cannot play {played.name!r}: they differ in "
             f"{', '.join(differing)}. Pass the rules that it was trained on."
         )
+
+
+def require_playable(trained_on: Rules, seats: int, state: State) -> None:
+    """A model that was trained alone can sit at any table, and then sees only its own card."""
+    require_compatible("This model", trained_on, state.rules)
+    if seats not in (1, state.players):
+        raise ValueError(f"This model watches a table of {seats} players, not {state.players}.")

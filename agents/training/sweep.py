@@ -15,7 +15,7 @@ from ..evaluation.comparison import across_seeds, compare
 from ..evaluation.results import FORMAT, load_results, write_json
 from ..recipes.runs import Run, read_run
 from ..reports.formats import write_report
-from ..reports.measures import point_name
+from ..reports.measures import MEASURES, point_name
 from ..reports.rows import write_csv
 from ..support.outputs import RECORD, check_outputs
 from ..support.signals import deferred_stop
@@ -26,8 +26,6 @@ from .runners import runner_for
 from .sweep_file import Point, read_sweep
 
 TABLE, CSV, REPORT = "results.json", "results.csv", "report.html"
-# A point is measured by the first of these that its runs have.
-_MEASURES = ("expected_win_rate", "win_rate", "expected_hit_rate", "hit_rate", "expected", "mean")
 
 
 def sweep(
@@ -128,9 +126,9 @@ def _summary(point: Point, out: Path, failures: dict[Path, str | None]) -> dict[
         entry = {"seed": run.settings["seed"], "folder": name, "error": failures.get(out / name)}
         if results := point.grading.stored(out / name):
             row, progress = results["agents"][0], read_run(out / name / RECORD).progress
-            figures = {key: row[key] for key in _MEASURES if key in row}
+            figures = {key: row[key] for key in MEASURES if key in row}
             measure, kind, judge = next(iter(figures)), row["kind"], results["judge"]
-            entry |= figures | {"ci95": row["ci95" if measure == "mean" else f"{measure}_ci95"]}
+            entry |= figures | {"ci95": row[MEASURES[measure].ci95]}
             entry |= {
                 key: getattr(progress, key) for key in ("steps", "env_steps", "seconds", "curve")
             }

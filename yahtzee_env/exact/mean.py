@@ -58,7 +58,7 @@ def _mover(board: Board, game: int) -> Record:
 
 
 @inline
-def _entry(location: Integer) -> int:
+def _entry(location: Integer) -> Integer:
     return (np.int64(location) * 0x9E3779B1 >> 16) % _DIRECTORY
 
 

@@ -69,10 +69,8 @@ def why_illegal(state: State, action: int, keeps: str = "positions") -> str:
 
 def explain_illegal(state: State, action: int, keeps: str = "positions") -> str:
     """Name an illegal move, the reason and its position."""
-    last, position = (
-        state.rules.keep_actions(keeps) + state.rules.turns - 1,
-        describe_position(state),
-    )
+    last = state.rules.keep_actions(keeps) + state.rules.turns - 1
+    position = describe_position(state)
     if not 0 <= action <= last:
         return f"Action {action} is outside the action space, 0 to {last} ({position})."
     name, reason = action_name(state, action, keeps), why_illegal(state, action, keeps)
