@@ -121,12 +121,13 @@ def test_a_strangers_results_are_not_replaced(yahtzee):
 
 def test_the_references_are_of_the_present_tracks():
     tracks = load_results(references.FILE)["tracks"]
-    assert tracks
+    assert [entry["name"] for entry in tracks] == list(TRACKS)
     for entry in tracks:
         track = TRACKS[entry["name"]]
         assert all(entry[key] == getattr(track, key) for key in ("version", "steps", "games"))
         seeds = {tuple(run["seed"] for run in point["runs"]) for point in entry["points"]}
         assert seeds == {track.seeds}
+        assert {point["name"] for point in entry["points"]} == {"ppo", "sb3-ppo", "sb3-dqn", "pqn"}
 
 
 def test_benchmarks_are_shown_together_only_at_one_version(yahtzee):

@@ -58,8 +58,9 @@ def _mover(board: Board, game: int) -> Record:
 
 
 @inline
-def _entry(location: Integer) -> Integer:
-    return (np.int64(location) * 0x9E3779B1 >> 16) % _DIRECTORY
+def _entry(location: Integer) -> int:
+    signed: Integer = np.int64(location)
+    return (signed * 0x9E3779B1 >> 16) % _DIRECTORY
 
 
 @inline
