@@ -12,6 +12,9 @@ ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 YACHT = f"{ROOT / 'examples' / 'yacht.py'}:YACHT"
 COMMAND = [sys.executable, "-m", "yahtzee_agents"]
+EXAMPLES = ROOT / "examples"
+TINY = {"rules": "mini", "envs": 8, "width": 8, "depth": 1, "threads": 1, "curve_games": 0}
+TINY_FLAGS = [part for key, value in TINY.items() for part in (f"--{key.replace('_', '-')}", value)]
 
 
 def at(rules, dice, card=None, rolls_left=0, **options):

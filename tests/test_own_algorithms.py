@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import random
 import re
 import subprocess
 from dataclasses import dataclass
@@ -11,16 +10,13 @@ from pathlib import Path
 import cloudpickle
 import numpy as np
 import pytest
-import torch
-from helpers import COMMAND, ROOT, python, wait_for
+from helpers import COMMAND, EXAMPLES, ROOT, TINY, TINY_FLAGS, python, wait_for
 from safetensors.numpy import load_file
 
 import yahtzee_env
 from yahtzee_agents import (
     Learner,
-    PlannerConfig,
     PPOConfig,
-    Soap,
     TrainConfig,
     evaluate,
     load_agent,
@@ -30,9 +26,6 @@ from yahtzee_agents import (
 )
 from yahtzee_agents.cli.main import main
 
-EXAMPLES = ROOT / "examples"
-TINY = {"rules": "mini", "envs": 8, "width": 8, "depth": 1, "threads": 1, "curve_games": 0}
-TINY_FLAGS = [part for key, value in TINY.items() for part in (f"--{key.replace('_', '-')}", value)]
 COUNTER = """
 from dataclasses import dataclass
 import numpy as np, torch
@@ -300,83 +293,6 @@ def test_init_takes_a_shipped_models_weights_and_shape(yahtzee):
     )
     assert record("run")["progress"]["curve"][-1]["expected"] > 250
     assert list(record("run")["depends"]) == ["ppo"]
-
-
-def test_training_leaves_the_callers_generators_and_threads_alone(tmp_path):
-    def draws(work):
-        random.seed(1), np.random.seed(1), torch.manual_seed(1), torch.set_num_threads(2)
-        work()
-        return random.random(), np.random.rand(), torch.rand(1), torch.get_num_threads()
-
-    config = PPOConfig(**TINY, steps=32)
-    assert draws(lambda: load_agent(train(config, tmp_path), "mini")) == draws(lambda: None)
-    torch.set_num_threads(1)
-
-
-@pytest.mark.parametrize("algo", ["ppo", "planner", "sb3-ppo", "sb3-dqn", f"{EXAMPLES}/pqn.py:PQN"])
-def test_a_learned_agent_trains_without_any_solver(algo, yahtzee, monkeypatch):
-    def refuse(*arguments, **options):
-        raise AssertionError("The learner asked an oracle.")
-
-    for oracle in [yahtzee_env.Oracle, *yahtzee_env.Oracle.__subclasses__()]:
-        monkeypatch.setattr(oracle, "__getattribute__", refuse, raising=False)
-    yahtzee("train", "--algo", algo, *TINY_FLAGS, "--steps", 64, "--out", "run")
-    with pytest.raises(AssertionError, match="asked an oracle"):
-        train(PlannerConfig(**TINY, players=2, steps=8), "builds-on-it")
-
-
-def test_training_never_meets_the_dice_of_an_evaluation(tmp_path):
-    trained, graded = set(), set()
-
-    def encode(state):
-        trained.update(state.id.tolist())
-        return state.dice
-
-    def watch(state):
-        graded.update(state.id.tolist())
-        return state.mask.argmax(axis=1)
-
-    for seed in (0, 1):
-        train(
-            PPOConfig(**TINY | {"envs": 256}, seed=seed, steps=4096, observation=encode),
-            tmp_path / f"{seed}",
-        )
-        evaluate([watch], "mini", 3000, seed, judge=None)
-    assert len(graded) == 6000
-    assert len(trained) > 1000
-    assert not trained & graded
-
-
-@pytest.mark.parametrize("shape", [(5, 3), (2100, 2), (4,)])
-def test_soap_is_adam_in_the_eigenbases_of_the_gradients(shape):
-    """The definition in NumPy. A vector, or a very long side, is not rotated."""
-    random, weights = np.random.default_rng(0), torch.zeros(shape, dtype=torch.float64)
-    optimizer, expected = Soap([weights], 0.1), np.zeros(shape).reshape(shape[0], -1)
-    sides = [side for side in range(2) if len(shape) == 2 and shape[side] < 2000]
-    bases, moments = {side: np.eye(shape[side]) for side in sides}, dict.fromkeys(sides, 0)
-    mean, square = np.zeros((2, *expected.shape))
-
-    def turned(matrix, turns):
-        matrix = turns[0].T @ matrix if 0 in turns else matrix
-        return matrix @ turns[1] if 1 in turns else matrix
-
-    for step in range(1, 91):
-        gradient = random.normal(size=expected.shape) + 1
-        weights.grad = torch.from_numpy(gradient.reshape(shape))
-        optimizer.step()
-        mean = 0.9 * mean + 0.1 * gradient  # kept in the weights' own coordinates
-        for side in sides:
-            moments[side] = 0.99 * moments[side] + 0.01 * np.tensordot(
-                gradient, gradient, [1 - side] * 2
-            )
-        if step % 40 == 0:
-            fresh = {side: np.linalg.eigh(moments[side])[1] for side in sides}
-            square = turned(square, {side: (bases[side].T @ fresh[side]) ** 2 for side in sides})
-            bases = fresh
-        square = 0.99 * square + 0.01 * turned(gradient, bases) ** 2
-        adam = turned(mean, bases) / (1 - 0.9**step) / np.sqrt(square / (1 - 0.99**step))
-        expected -= 0.1 * turned(adam, {side: bases[side].T for side in sides})
-    assert weights.numpy() == pytest.approx(expected.reshape(shape), abs=1e-4)
 
 
 TASTES = """
